@@ -1,0 +1,1 @@
+"""Load tests of Tamis on the events table."""
