@@ -1,0 +1,12 @@
+//! The public query API. [`Gateway`] is the one way in; `grpc` is a front end to it.
+
+mod admission;
+mod caller;
+mod encode;
+mod gateway;
+mod grpc;
+mod operator;
+mod replies;
+mod running;
+
+pub use self::{gateway::Gateway, grpc::routes};

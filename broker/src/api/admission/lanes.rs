@@ -1,0 +1,199 @@
+//! The slots and queues of admission, as a state machine that is told the time.
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tamis_common::{Control, Error, Result};
+use tokio::sync::oneshot;
+
+use crate::api::caller::Caller;
+
+/// Far above a lookup's time even on a busy machine, and short enough to wait out.
+pub(super) const QUICK_TIME: Duration = Duration::from_millis(200);
+/// Enough to keep every core busy while most of these queries wait for the network.
+const QUICK_SLOTS: usize = 32;
+/// Each uses all cores, so more at once would only share memory more thinly.
+const LONG_SLOTS: usize = 16;
+/// Queries that turn out slow keep running beyond the long lane's slots, up to this many.
+const MOST_LONG: usize = 96;
+/// Absorbs a burst, yet a full queue of lookups drains in a tenth of a second.
+const QUEUE_PLACES: usize = 224;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Quick,
+    Long,
+}
+
+pub(super) struct Entry {
+    pub id: u64,
+    pub caller: Caller,
+    pub sql: String,
+    pub control: Arc<Control>,
+    pub arrived: Instant,
+    pub eviction: Option<Error>,
+    shape: u64,
+    started: Instant,
+    turn: Option<oneshot::Sender<()>>,
+}
+
+#[derive(Default)]
+struct Lane {
+    running: Vec<Entry>,
+    waiting: VecDeque<Entry>,
+}
+
+#[derive(Default)]
+pub(super) struct Lanes {
+    quick: Lane,
+    long: Lane,
+    /// Queries that were stopped to make room, until their owners notice.
+    evicted: Vec<Entry>,
+    last_id: u64,
+}
+
+impl Entry {
+    pub fn new(
+        caller: Caller,
+        sql: String,
+        shape: u64,
+        control: Arc<Control>,
+        now: Instant,
+    ) -> Self {
+        let (eviction, turn) = (None, None);
+        Self { id: 0, caller, sql, control, arrived: now, eviction, shape, started: now, turn }
+    }
+
+    fn is_slow(&self, now: Instant) -> bool {
+        now.saturating_duration_since(self.started) >= QUICK_TIME
+    }
+}
+
+impl Kind {
+    fn slots(self) -> usize {
+        match self {
+            Self::Quick => QUICK_SLOTS,
+            Self::Long => LONG_SLOTS,
+        }
+    }
+
+    fn refusal(self) -> Error {
+        let what = if self == Self::Quick { "queries" } else { "long-running queries" };
+        Error::Overloaded(format!("the broker is overloaded: too many {what}; try again later"))
+    }
+}
+
+impl Lane {
+    fn can_start(&self, kind: Kind) -> bool {
+        self.running.len() < kind.slots()
+    }
+
+    fn can_queue(&self) -> bool {
+        self.waiting.len() < QUEUE_PLACES
+    }
+
+    fn start_waiting(&mut self, kind: Kind, now: Instant) {
+        while self.can_start(kind)
+            && let Some(mut entry) = self.waiting.pop_front()
+        {
+            entry.started = now;
+            if let Some(turn) = entry.turn.take() {
+                // Its owner may be leaving, and then frees the slot at once.
+                turn.send(()).ok();
+            }
+            self.running.push(entry);
+        }
+    }
+}
+
+impl Lanes {
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        let lanes = [&self.quick, &self.long].into_iter();
+        lanes.flat_map(|lane| lane.running.iter().chain(&lane.waiting)).chain(&self.evicted)
+    }
+
+    /// Returns the query's id, and what to wait for if it cannot run yet.
+    pub fn enter(&mut self, mut entry: Entry) -> Result<(u64, Option<oneshot::Receiver<()>>)> {
+        self.reclassify(entry.arrived);
+        self.last_id += 1;
+        entry.id = self.last_id;
+        let (kind, lane) = match self.is_known_slow(entry.shape, entry.arrived) {
+            true => (Kind::Long, &mut self.long),
+            false => (Kind::Quick, &mut self.quick),
+        };
+        if lane.can_start(kind) {
+            lane.running.push(entry);
+            Ok((self.last_id, None))
+        } else if lane.can_queue() {
+            let (sender, receiver) = oneshot::channel();
+            entry.turn = Some(sender);
+            lane.waiting.push_back(entry);
+            Ok((self.last_id, Some(receiver)))
+        } else {
+            Err(kind.refusal())
+        }
+    }
+
+    pub fn leave(&mut self, id: u64, now: Instant) {
+        for running in [&mut self.quick.running, &mut self.long.running] {
+            if let Some(position) = running.iter().position(|entry| entry.id == id) {
+                running.remove(position);
+                return self.start_waiting(now);
+            }
+        }
+        self.quick.waiting.retain(|entry| entry.id != id);
+        self.long.waiting.retain(|entry| entry.id != id);
+        self.evicted.retain(|entry| entry.id != id);
+    }
+
+    /// Frees the quick lane of queries that have turned out slow, and of those like them.
+    pub fn reclassify(&mut self, now: Instant) {
+        let mut has_moved = false;
+        // The oldest is first.
+        while self.quick.running.first().is_some_and(|entry| entry.is_slow(now)) {
+            if self.long.running.len() < MOST_LONG {
+                self.long.running.push(self.quick.running.remove(0));
+            } else if self.quick.running.len() + self.quick.waiting.len() > QUICK_SLOTS {
+                let entry = self.quick.running.remove(0);
+                self.evict(entry);
+            } else {
+                break;
+            }
+            has_moved = true;
+        }
+        if !has_moved {
+            return;
+        }
+        for entry in std::mem::take(&mut self.quick.waiting) {
+            if !self.is_known_slow(entry.shape, now) {
+                self.quick.waiting.push_back(entry);
+            } else if self.long.can_queue() {
+                self.long.waiting.push_back(entry);
+            } else {
+                self.evict(entry);
+            }
+        }
+        self.start_waiting(now);
+    }
+
+    fn is_known_slow(&self, shape: u64, now: Instant) -> bool {
+        self.long.running.iter().any(|entry| entry.shape == shape && entry.is_slow(now))
+    }
+
+    fn start_waiting(&mut self, now: Instant) {
+        self.quick.start_waiting(Kind::Quick, now);
+        self.long.start_waiting(Kind::Long, now);
+    }
+
+    fn evict(&mut self, mut entry: Entry) {
+        entry.eviction = Some(Kind::Long.refusal());
+        entry.control.cancel();
+        self.evicted.push(entry);
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,55 @@
+use super::*;
+
+const CHEAP: u64 = u64::MAX;
+
+type Entered = Result<(u64, Option<oneshot::Receiver<()>>)>;
+
+fn enter(lanes: &mut Lanes, shape: u64, now: Instant) -> Entered {
+    let control = Control::new(Duration::from_secs(60));
+    lanes.enter(Entry::new(Caller::default(), String::new(), shape, control, now))
+}
+
+#[test]
+fn overload_is_refused_and_the_queue_is_served_in_order() {
+    let (mut lanes, now) = (Lanes::default(), Instant::now());
+    let mut entered: Vec<_> =
+        (0..QUICK_SLOTS + QUEUE_PLACES).map(|_| enter(&mut lanes, 0, now).unwrap()).collect();
+    assert_eq!(entered.iter().filter(|(_, turn)| turn.is_none()).count(), QUICK_SLOTS);
+    assert!(matches!(enter(&mut lanes, 0, now), Err(Error::Overloaded(_))));
+
+    // One that leaves the queue frees no slot.
+    lanes.leave(entered[QUICK_SLOTS].0, now);
+    lanes.leave(entered[0].0, now);
+    let mut has_turn = |index: usize| entered[index].1.as_mut().unwrap().try_recv().is_ok();
+    assert!(has_turn(QUICK_SLOTS + 1));
+    assert!(!has_turn(QUICK_SLOTS + 2));
+
+    entered.iter().for_each(|(id, _)| lanes.leave(*id, now));
+    assert_eq!(lanes.entries().count(), 0);
+}
+
+#[test]
+fn a_flood_of_one_heavy_shape_leaves_the_quick_lane_free() {
+    let (mut lanes, now) = (Lanes::default(), Instant::now());
+    while enter(&mut lanes, 0, now).is_ok() {}
+    let later = now + QUICK_TIME;
+    assert!(matches!(enter(&mut lanes, 0, later), Err(Error::Overloaded(_))));
+    assert!(matches!(enter(&mut lanes, CHEAP, later), Ok((_, None))));
+    assert!(lanes.evicted.is_empty());
+}
+
+#[test]
+fn heavy_queries_of_many_shapes_are_bounded_and_make_way() {
+    let (mut lanes, mut now) = (Lanes::default(), Instant::now());
+    for shape in 0..MOST_LONG + QUICK_SLOTS {
+        now += QUICK_TIME;
+        assert!(matches!(enter(&mut lanes, shape as u64, now), Ok((_, None))));
+    }
+    assert!(lanes.evicted.is_empty());
+
+    let (_, turn) = enter(&mut lanes, CHEAP, now).unwrap();
+    lanes.reclassify(now + QUICK_TIME);
+    assert!(turn.unwrap().try_recv().is_ok());
+    assert_eq!(lanes.evicted.len(), 1);
+    assert!(lanes.evicted[0].control.check().is_err());
+}

@@ -1,0 +1,142 @@
+//! Asks one address for its status, over and over, and tells the roster.
+
+use std::{
+    future::pending,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tamis_common::{Error, Result, rpc};
+use tamis_proto::internal::{StatusRequest, StatusResponse, segments_client::SegmentsClient};
+use tokio::{
+    select,
+    sync::watch,
+    time::{sleep, timeout},
+};
+use tonic::transport::Channel;
+
+use super::{
+    Cluster, Member,
+    roster::{Phase, Standing},
+    warm,
+};
+
+const INTERVAL: Duration = Duration::from_millis(250);
+/// Waiting is counted in these steps, so that time in which the broker itself did not run is not
+/// held against a server.
+const TICK: Duration = Duration::from_millis(50);
+/// How long an address with no member may stay silent before it is tried on a new connection.
+const STRANGER_PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) struct Heartbeat {
+    cluster: Arc<Cluster>,
+    address: String,
+    is_listed: watch::Receiver<bool>,
+    /// Not the member's own connection, where a heartbeat would queue behind data.
+    channel: Option<Channel>,
+}
+
+pub(super) async fn ask(channel: Channel) -> Result<StatusResponse> {
+    Ok(SegmentsClient::new(channel).status(StatusRequest {}).await?.into_inner())
+}
+
+impl Heartbeat {
+    pub fn new(cluster: Arc<Cluster>, address: String, is_listed: watch::Receiver<bool>) -> Self {
+        Self { cluster, address, is_listed, channel: None }
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            if let Err(error) = self.beat().await {
+                self.fail(&error);
+            }
+            let member = self.member();
+            let suspected = async {
+                match &member {
+                    Some((member, _)) => member.suspected().await,
+                    None => pending().await,
+                }
+            };
+            select! {
+                () = sleep(INTERVAL) => {}
+                () = suspected => {}
+            }
+        }
+    }
+
+    fn member(&self) -> Option<(Arc<Member>, Phase)> {
+        self.cluster.roster.borrow().member_at(&self.address)
+    }
+
+    async fn beat(&mut self) -> Result<()> {
+        let channel = self.channel.take().map_or_else(|| rpc::channel(&self.address), Ok)?;
+        let known = self.member();
+        let status = match &known {
+            Some((member, _)) => self.ask_member(member, channel.clone()).await?,
+            None => {
+                timeout(STRANGER_PATIENCE, ask(channel.clone())).await.map_err(|_| silent())??
+            }
+        };
+        self.channel = Some(channel);
+
+        let is_leaving = status.draining || !*self.is_listed.borrow();
+        match known {
+            Some((member, phase))
+                if member.incarnation == status.incarnation
+                    && (is_leaving || phase.is_staying()) =>
+            {
+                member.note_answer();
+                self.cluster.update(|roster| roster.hear(&member, is_leaving));
+            }
+            _ if is_leaving => {
+                self.cluster.update(|roster| roster.set(&self.address, Standing::Down));
+            }
+            _ => self.admit(status)?,
+        }
+        Ok(())
+    }
+
+    async fn ask_member(&self, member: &Member, channel: Channel) -> Result<StatusResponse> {
+        let (asked, earlier_lag) = (Instant::now(), member.lag());
+        let (mut asking, mut waited) = (pin!(ask(channel)), Duration::ZERO);
+        loop {
+            if let Ok(answer) = timeout(TICK, &mut asking).await {
+                member.note_wait(earlier_lag, asked.elapsed().min(waited + TICK));
+                return answer;
+            }
+            waited += TICK;
+            member.note_wait(earlier_lag, waited);
+            if self.cluster.roster.borrow().is_hung(asked, waited) {
+                return Err(silent());
+            }
+        }
+    }
+
+    fn admit(&self, status: StatusResponse) -> Result<()> {
+        let (address, channel) = (&self.address, rpc::channel(&self.address)?);
+        let id = if status.id.is_empty() { address } else { &status.id };
+        let member = Arc::new(Member::new(address.clone(), id, status.incarnation, channel));
+        if self.cluster.update(|roster| roster.admit(member.clone())) {
+            tokio::spawn(warm::join(self.cluster.clone(), member));
+        }
+        Ok(())
+    }
+
+    fn fail(&self, error: &Error) {
+        // A draining server refuses new calls, this one included, while it finishes its work.
+        if let Some((_, Phase::Draining(since))) = self.member()
+            && since.elapsed() < rpc::DRAIN_TIME
+        {
+            return;
+        }
+        self.cluster.update(|roster| {
+            roster.set(&self.address, Standing::Down);
+            roster.last_failure = Some(format!("{}: {error}", self.address));
+        });
+    }
+}
+
+fn silent() -> Error {
+    Error::Unavailable("no answer to a heartbeat".into())
+}

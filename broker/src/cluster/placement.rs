@@ -1,0 +1,96 @@
+//! Rendezvous hashing with bounded loads.
+//!
+//! Each file ranks the servers by a hash of its name and their ids. Its owner is the first that
+//! does not already hold more than its share of the rows, and its standby is the best of the rest.
+//! Files are placed in the order of the log, so all brokers agree, and a load moves no older file.
+
+use roaring::RoaringBitmap;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+/// An owner may pass the mean load by one part in this many. The slowest server sets a query's
+/// time, while no slack at all would move most files whenever a server joins.
+const SLACK_PARTS: u64 = 64;
+
+pub(super) struct Placement {
+    servers: Vec<Server>,
+    /// The hash of each file's name.
+    files: Vec<u64>,
+    rows: u64,
+}
+
+#[derive(Default)]
+struct Server {
+    seed: u64,
+    rows: u64,
+    owned: RoaringBitmap,
+    standby: RoaringBitmap,
+}
+
+impl Placement {
+    pub fn new(seeds: Vec<u64>) -> Self {
+        let servers = seeds.into_iter().map(|seed| Server { seed, ..Server::default() }).collect();
+        Self { servers, files: Vec::new(), rows: 0 }
+    }
+
+    pub fn file_count(&self) -> u32 {
+        self.files.len() as u32
+    }
+
+    pub fn owned_by(&self, server: usize) -> &RoaringBitmap {
+        &self.servers[server].owned
+    }
+
+    /// Places the table's next file.
+    pub fn push(&mut self, name: &str, rows: u64) {
+        let (file, rows) = (self.file_count(), rows.max(1));
+        self.files.push(xxh3_64(name.as_bytes()));
+        // No server gets a second file until each has one.
+        let limit = if self.servers.iter().any(|server| server.rows == 0) {
+            0
+        } else {
+            let mean = self.rows / self.servers.len().max(1) as u64;
+            mean + mean / SLACK_PARTS
+        };
+        let Some(owner) = self.best(file, |server| self.servers[server].rows <= limit) else {
+            return;
+        };
+        self.rows += rows;
+        self.servers[owner].rows += rows;
+        self.servers[owner].owned.insert(file);
+        if let Some(standby) = self.best(file, |server| server != owner) {
+            self.servers[standby].standby.insert(file);
+        }
+    }
+
+    /// Each server's part of `files`. Those that are not `usable` get none.
+    pub fn split(&self, files: &RoaringBitmap, usable: &[bool]) -> Vec<RoaringBitmap> {
+        let mut shares: Vec<_> = self.servers.iter().map(|server| files & &server.owned).collect();
+        let mut orphans = RoaringBitmap::new();
+        for (share, _) in shares.iter_mut().zip(usable).filter(|(_, is_usable)| !**is_usable) {
+            orphans |= std::mem::take(share);
+        }
+        if orphans.is_empty() {
+            return shares;
+        }
+        for server in (0..shares.len()).filter(|&server| usable[server]) {
+            let adopted = &orphans & &self.servers[server].standby;
+            orphans -= &adopted;
+            shares[server] |= adopted;
+        }
+        for file in orphans {
+            if let Some(server) = self.best(file, |server| usable[server]) {
+                shares[server].insert(file);
+            }
+        }
+        shares
+    }
+
+    fn best(&self, file: u32, is_eligible: impl Fn(usize) -> bool) -> Option<usize> {
+        let name = self.files[file as usize].to_le_bytes();
+        let eligible = (0..self.servers.len()).filter(|&server| is_eligible(server));
+        eligible.max_by_key(|&server| xxh3_64_with_seed(&name, self.servers[server].seed))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,45 @@
+//! Has a new member open its share of the files, so that its first queries are not slow.
+
+use std::{sync::Arc, time::Duration};
+
+use roaring::RoaringBitmap;
+use tamis_common::{Error, Result};
+use tamis_proto::internal::{FileSet, segments_client::SegmentsClient};
+use tokio::{select, time::timeout};
+
+use super::{Cluster, Member, heartbeat, roster::Phase, view::View};
+
+/// After this, a cold server is more use than none.
+const WARM_TIME: Duration = Duration::from_secs(60);
+
+/// Lets the member take work afterwards, even if warming failed: it can open files on demand.
+pub(super) async fn join(cluster: Arc<Cluster>, member: Arc<Member>) {
+    select! {
+        _ = timeout(WARM_TIME, open_share(&cluster, &member)) => {}
+        () = member.lost() => {}
+    }
+    cluster.update(|roster| roster.finish_warming(&member));
+}
+
+async fn open_share(cluster: &Cluster, member: &Arc<Member>) -> Result<()> {
+    // Makes the connection that queries will use.
+    heartbeat::ask(member.channel()).await?;
+    cluster.until(|roster| !roster.is_starting).await;
+    let view = View::new(cluster.roster.borrow().members(Phase::is_staying));
+    for snapshot in cluster.catalog.tables().await? {
+        let share = view.share_of(member, &snapshot);
+        if !share.is_empty() {
+            let (table, version) = (snapshot.name.clone(), snapshot.version);
+            let request = FileSet { table, version, files: serialize(&share)?.into() };
+            // A damaged table is no reason to leave the others cold.
+            SegmentsClient::new(member.channel()).warm(request).await.ok();
+        }
+    }
+    Ok(())
+}
+
+fn serialize(files: &RoaringBitmap) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(files.serialized_size());
+    files.serialize_into(&mut bytes).map_err(|error| Error::Internal(error.to_string()))?;
+    Ok(bytes)
+}
