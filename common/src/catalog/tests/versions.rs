@@ -1,0 +1,141 @@
+//! Loads, versions and names when nothing fails.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use arrow::datatypes::TimeUnit;
+use futures::future::try_join_all;
+
+use super::*;
+use crate::{Error, catalog::store::checkpoint_file};
+
+#[tokio::test]
+async fn every_version_keeps_its_files_and_prunes_them() {
+    let fixture = Fixture::new();
+    let writer = fixture.open().await;
+    let values: Vec<i64> = (0..140).collect();
+    for chunk in values.chunks(35) {
+        load(&writer, None, chunk).await.unwrap();
+    }
+    for catalog in [writer, fixture.open().await] {
+        for version in 1..=4 {
+            let snapshot = catalog.table("T", Version::Exactly(version)).await.unwrap();
+            let held = &values[..35 * version as usize];
+            assert_eq!((snapshot.version, contents(&catalog, &snapshot)), (version, held.to_vec()));
+            assert_eq!(snapshot.rows() as i64, held.iter().sum::<i64>());
+            let wanted: Vec<u32> = (30..=130.min(held.len() as u32 - 1)).collect();
+            assert_eq!(files_between(&snapshot, 30, 130), wanted);
+            let test = Test::Texts { low: vec![b'"', b'\n', 0xff, 34], high: None };
+            let by_text = snapshot.prune(&Predicate::Column { column: 1, test });
+            assert_eq!(by_text, (34..held.len() as u32).collect());
+        }
+        for version in [Version::Exactly(0), Version::Exactly(5), Version::AtLeast(5)] {
+            assert!(matches!(catalog.table(TABLE, version).await, Err(Error::NotFound(_))));
+        }
+    }
+}
+
+#[tokio::test]
+async fn column_types_survive_the_log() {
+    let types = [
+        DataType::Timestamp(TimeUnit::Microsecond, Some("+05:30".into())),
+        DataType::Timestamp(TimeUnit::Nanosecond, Some("Europe/Paris".into())),
+        DataType::Timestamp(TimeUnit::Second, None),
+        DataType::Decimal128(38, -2),
+        DataType::Date32,
+        DataType::Binary,
+    ];
+    let fields = types.map(|data_type| Field::new(format!("\"{data_type}\n"), data_type, true));
+    let (fixture, schema) = (Fixture::new(), Schema::new(fields.to_vec()));
+    let catalog = fixture.open().await;
+    catalog.commit(TABLE, &schema, None, stage(&catalog, &[]).await.unwrap()).await.unwrap();
+    assert_eq!(*fixture.latest().await.unwrap().schema, schema);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn racing_loads_all_land_and_each_request_lands_once() {
+    let fixture = Fixture::new();
+    let racer = async |racer: i64| {
+        let catalog = fixture.open().await;
+        for step in 0..10 {
+            load(&catalog, None, &[10 * racer + step]).await?;
+            load(&catalog, Some(&format!("shared {step}")), &[40 + step]).await?;
+        }
+        Ok::<_, Error>(())
+    };
+    try_join_all((0..4).map(racer)).await.unwrap();
+    let (catalog, latest) = (fixture.open().await, fixture.latest().await.unwrap());
+    let mut values = contents(&catalog, &latest);
+    values.sort_unstable();
+    assert_eq!((latest.version, values), (50, (0..50).collect()));
+    eventually("the repeats' files are deleted", || fixture.data_files().len() == 50).await;
+}
+
+#[tokio::test]
+async fn a_first_load_that_loses_to_other_columns_adds_nothing() {
+    let fixture = Fixture::new();
+    let (slow, quick) = (fixture.open().await, fixture.open().await);
+    let staged = stage(&slow, &[1]).await.unwrap();
+    let other = Schema::new(vec![Field::new("x", DataType::Int8, true)]);
+    quick.commit(TABLE, &other, None, stage(&quick, &[]).await.unwrap()).await.unwrap();
+    let refusal = slow.commit(TABLE, &schema(), None, staged).await.unwrap_err();
+    assert!(refusal.to_string().contains("other columns"), "{refusal}");
+    assert_eq!(fixture.latest().await.unwrap().file_count(), 0);
+}
+
+#[tokio::test]
+async fn a_long_log_is_read_and_extended_in_few_calls() {
+    let fixture = Fixture::new();
+    let (writer, faults) = fixture.open_faulty();
+    let calls_to_load = async |request: u64| {
+        let before = faults.calls.load(SeqCst);
+        load(&writer, Some(&request.to_string()), &[]).await.unwrap();
+        faults.calls.load(SeqCst) - before
+    };
+    calls_to_load(1).await;
+    let early = calls_to_load(2).await;
+    for request in 3..1060 {
+        calls_to_load(request).await;
+    }
+    for (first, count) in [(0, 1024), (1024, 32)] {
+        let path = fixture.path(checkpoint_file(TABLE, first, count));
+        eventually("the checkpoint is written", || path.exists()).await;
+    }
+    assert_eq!(calls_to_load(1060).await, early);
+
+    let (reader, faults) = fixture.open_faulty();
+    assert_eq!(reader.table(TABLE, Version::Latest).await.unwrap().version, 1060);
+    assert!(faults.calls.load(SeqCst) < 20, "{faults:?}");
+    assert_eq!(reader.begin_load(TABLE, Some("7")).await.unwrap().loaded_as, Some(7));
+}
+
+#[tokio::test]
+async fn a_follower_learns_of_commits_unasked() {
+    let fixture = Fixture::new();
+    let (writer, follower) = (fixture.open().await, fixture.open().await);
+    load(&writer, None, &[1]).await.unwrap();
+    follower.table(TABLE, Version::Latest).await.unwrap();
+    follower.follow();
+    load(&writer, None, &[2]).await.unwrap();
+    let table = follower.entry(TABLE).unwrap();
+    eventually("version 2 is known", || table.known(Version::Exactly(2)).is_some()).await;
+}
+
+#[tokio::test]
+async fn only_plain_names_reach_the_store_and_a_near_miss_is_suggested() {
+    let fixture = Fixture::new();
+    let catalog = fixture.open().await;
+    for name in ["", "..", "../x", "a/b", "a b", "é", "a\0", &"x".repeat(129)] {
+        assert!(matches!(catalog.begin_load(name, None).await, Err(Error::Invalid(_))), "{name}");
+        assert!(matches!(catalog.table(name, Version::Latest).await, Err(Error::NotFound(_))));
+    }
+    assert!(catalog.stage("../..").is_err());
+    assert_eq!(std::fs::read_dir(fixture.path("")).unwrap().count(), 0);
+
+    let id = catalog.begin_load("Events", None).await.unwrap().table_id;
+    catalog.commit("Events", &schema(), None, catalog.stage(&id).unwrap()).await.unwrap();
+    catalog.begin_load("evnt", None).await.unwrap();
+    let missing = catalog.table("evnts", Version::Latest).await.unwrap_err();
+    assert_eq!(missing.to_string(), "there is no table named evnts; did you mean events?");
+    let tables = catalog.tables().await.unwrap();
+    assert_eq!(tables.iter().map(|table| &table.name).collect::<Vec<_>>(), ["events"]);
+}
