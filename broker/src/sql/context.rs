@@ -1,0 +1,150 @@
+//! What DataFusion's planner may refer to, and walks over the plans that it makes.
+
+use std::{collections::HashMap, sync::Arc};
+
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::{
+    catalog::cte_worktable::CteWorkTable,
+    common::{
+        Result, TableReference,
+        config::ConfigOptions,
+        tree_node::{Transformed, TreeNode, TreeNodeRecursion},
+    },
+    datasource::provider_as_source,
+    execution::SessionStateDefaults,
+    logical_expr::{
+        AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
+        expr_rewriter::NamePreserver,
+        planner::{ContextProvider, ExprPlanner},
+    },
+};
+use tamis_common::{Error, functions};
+
+/// One of the statement's tables.
+pub struct Stored {
+    /// A position in the plan's tables.
+    pub number: usize,
+    pub schema: SchemaRef,
+}
+
+impl TableSource for Stored {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}
+
+/// The parts of the language that only the broker has.
+pub struct Library {
+    windows: HashMap<String, Arc<WindowUDF>>,
+    syntax: Vec<Arc<dyn ExprPlanner>>,
+}
+
+impl Default for Library {
+    fn default() -> Self {
+        let mut windows = HashMap::new();
+        for function in SessionStateDefaults::default_window_functions() {
+            for name in function.aliases().iter().map(String::as_str).chain([function.name()]) {
+                windows.insert(name.to_owned(), function.clone());
+            }
+        }
+        Self { windows, syntax: SessionStateDefaults::default_expr_planners() }
+    }
+}
+
+pub struct Context<'a> {
+    pub library: &'a Library,
+    /// By the name that the statement uses.
+    pub tables: HashMap<String, Arc<Stored>>,
+}
+
+impl ContextProvider for Context<'_> {
+    fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
+        match self.tables.get(name.table()) {
+            Some(table) => Ok(table.clone()),
+            None => Err(Error::NotFound(format!("there is no table {name}")).into()),
+        }
+    }
+
+    fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> Result<Arc<dyn TableSource>> {
+        Ok(provider_as_source(Arc::new(CteWorkTable::new(name, schema))))
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        &self.library.syntax
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        functions::scalar().get(name).cloned()
+    }
+
+    fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
+        None
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        functions::aggregate().get(name).cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        self.library.windows.get(name).cloned()
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        functions::config()
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        functions::scalar().keys().cloned().collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        functions::aggregate().keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        self.library.windows.keys().cloned().collect()
+    }
+}
+
+/// Visits every part of every expression, those of subqueries included.
+pub fn visit_exprs(plan: &LogicalPlan, mut visit: impl FnMut(&Expr) -> TreeNodeRecursion) {
+    let _ = plan.apply_with_subqueries(|node| {
+        node.apply_expressions(|expr| expr.apply(|part| Ok(visit(part))))
+    });
+}
+
+pub fn any_expr(plan: &LogicalPlan, holds: impl Fn(&Expr) -> bool) -> bool {
+    let mut found = false;
+    visit_exprs(plan, |expr| {
+        found |= holds(expr);
+        if found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue }
+    });
+    found
+}
+
+/// Replaces each whole expression with one of the same type. Columns keep their names.
+pub fn rewrite_exprs(
+    plan: LogicalPlan,
+    mut rewrite: impl FnMut(Expr) -> Result<Transformed<Expr>>,
+) -> Result<LogicalPlan> {
+    let rewritten = plan.transform_up_with_subqueries(|node| {
+        let names = NamePreserver::new(&node);
+        let mut rewrite = |expr| {
+            let name = names.save(&expr);
+            Ok(rewrite(expr)?.update_data(|expr| name.restore(expr)))
+        };
+        node.map_expressions(|expr| match expr {
+            Expr::GroupingSet(_) => expr.map_children(&mut rewrite),
+            other => rewrite(other),
+        })
+    })?;
+    Ok(rewritten.data)
+}

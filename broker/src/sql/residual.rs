@@ -1,0 +1,175 @@
+//! Runs what lies above a plan's fragments, such as joins and windows, with DataFusion.
+//!
+//! It runs on threads of its own, inside the query's memory budget, and stops at the deadline or
+//! when its stream is dropped.
+
+mod memory;
+mod scan;
+mod watch;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::{
+    common::tree_node::Transformed,
+    datasource::provider_as_source,
+    execution::{SessionStateBuilder, config::SessionConfig, runtime_env::RuntimeEnv},
+    logical_expr::LogicalPlan,
+    physical_plan::execute_stream,
+    physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner},
+};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use tamis_common::{Error, Result, functions};
+use tokio::{
+    runtime::{Builder, Handle, Runtime},
+    sync::mpsc,
+    task::JoinSet,
+};
+
+use super::{
+    lower::{FragmentSource, source_of},
+    plan::{Run, conform},
+};
+use memory::QueryMemory;
+use scan::FragmentScan;
+
+/// DataFusion recurses over plans and expressions.
+const STACK_BYTES: usize = 32 << 20;
+/// Below this many rows in all its tables, a query gains less from threads than they cost.
+const PARALLEL_ROWS: u64 = 1 << 16;
+/// A sort sets this share of the memory limit aside for merging, if that is less than its default.
+const MERGE_SHARE: usize = 32;
+
+pub struct Executor {
+    /// Taken when it is dropped.
+    runtime: Option<Runtime>,
+    handle: Handle,
+    environment: RuntimeEnv,
+}
+
+impl Executor {
+    pub fn new(threads: usize) -> Result<Self> {
+        let mut builder = Builder::new_multi_thread();
+        let runtime = builder
+            .worker_threads(threads)
+            .thread_name("tamis-sql")
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build();
+        let runtime =
+            runtime.map_err(|error| Error::Internal(format!("cannot start a thread: {error}")))?;
+        Ok(Self {
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+            environment: RuntimeEnv::default(),
+        })
+    }
+
+    pub fn start(
+        &self,
+        plan: Arc<LogicalPlan>,
+        run: Run,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        let allowance = &run.query.allowance;
+        let memory_pool = Arc::new(QueryMemory::new(&allowance.budget));
+        let environment = RuntimeEnv { memory_pool, ..self.environment.clone() };
+        let (control, (sender, batches)) = (allowance.control.clone(), mpsc::channel(1));
+        // Dropping the set stops its task.
+        let mut task = JoinSet::new();
+        let for_task = control.clone();
+        task.spawn_on(
+            async move { for_task.guard(execute(plan, run, environment, sender)).await },
+            &self.handle,
+        );
+        let next = async |(mut batches, mut task, control): (
+            mpsc::Receiver<_>,
+            JoinSet<Result<()>>,
+            Arc<tamis_common::Control>,
+        )| {
+            if let Some(batch) = control.guard(async { Ok(batches.recv().await) }).await? {
+                return Ok(Some((batch, (batches, task, control))));
+            }
+            match task.join_next().await {
+                Some(Err(panic)) => Err(Error::Internal(format!("internal error: {panic}"))),
+                Some(Ok(outcome)) => outcome.map(|()| None),
+                None => Ok(None),
+            }
+        };
+        stream::try_unfold((batches, task, control), next).boxed()
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        // The plain drop blocks, which a task of another runtime may not do.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+fn config(run: &Run) -> SessionConfig {
+    let allowance = &run.query.allowance;
+    let rows: u64 =
+        (0..run.plan.fragments.len()).map(|fragment| scan::estimated_rows(run, fragment)).sum();
+    // DataFusion does not know that a fragment's rows are sorted, and would deal them out.
+    let has_order =
+        run.plan.fragments.iter().any(|pushed| !pushed.program.fragment.order.is_empty());
+    let is_parallel = !has_order && (rows >= PARALLEL_ROWS || run.query.diagnostics.assume_large);
+    let config = SessionConfig::from(functions::config().as_ref().clone());
+    let merge_bytes = config.options().execution.sort_spill_reservation_bytes;
+    config
+        .with_target_partitions(if is_parallel { allowance.pool.threads() } else { 1 })
+        .with_sort_spill_reservation_bytes(
+            merge_bytes.min(allowance.budget.pool.limit_bytes() / MERGE_SHARE),
+        )
+        .with_create_default_catalog_and_schema(false)
+}
+
+/// Ties a cached plan to one run.
+fn attach(plan: LogicalPlan, run: &Run) -> Result<LogicalPlan> {
+    let attached = plan.transform_up_with_subqueries(|node| match node {
+        LogicalPlan::TableScan(mut scan) => {
+            if let Some(source) = source_of::<FragmentSource>(&scan) {
+                let rows = FragmentScan::new(run.clone(), source.number, scan.source.schema());
+                scan.source = provider_as_source(Arc::new(rows));
+            }
+            Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
+        }
+        LogicalPlan::Join(mut join) => {
+            join.filter =
+                join.filter.map(|filter| watch::condition(filter, &run.query.allowance.control));
+            Ok(Transformed::yes(LogicalPlan::Join(join)))
+        }
+        other => Ok(Transformed::no(other)),
+    })?;
+    Ok(attached.data)
+}
+
+async fn execute(
+    plan: Arc<LogicalPlan>,
+    run: Run,
+    environment: RuntimeEnv,
+    sender: mpsc::Sender<RecordBatch>,
+) -> Result<()> {
+    let logical = attach(Arc::unwrap_or_clone(plan), &run)?;
+    let session = SessionStateBuilder::new()
+        .with_config(config(&run))
+        .with_runtime_env(Arc::new(environment))
+        .with_analyzer_rules(Vec::new())
+        .with_optimizer_rules(Vec::new())
+        .build();
+    let physical =
+        DefaultPhysicalPlanner::default().create_physical_plan(&logical, &session).await?;
+    let physical = watch::every_step(physical, &run.query.allowance.control)?;
+    let mut batches = execute_stream(physical, session.task_ctx())?;
+    while let Some(batch) = batches.try_next().await? {
+        if batch.num_rows() > 0 {
+            sender.send(conform(batch, &run.plan.schema)?).await.map_err(|_| Error::Cancelled)?;
+        }
+    }
+    Ok(())
+}
