@@ -1,0 +1,280 @@
+//! The column of state behind an aggregate. Each accepts both input values and its own drained
+//! form, skips NULLs, and allocates nothing per group.
+
+use arrow::datatypes::DataType;
+use tamis_vector::{Kind, Strings, Values, Vector, simd, vectorised, word};
+
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fold {
+    /// Adds up words that count rows.
+    Count,
+    /// Adds up words or wide integers in 128 bits. Drains as words where all totals fit.
+    Sum,
+    FloatSum,
+    Min(Kind),
+    Max(Kind),
+    /// Takes floats or [`Moments`], and drains the latter.
+    Moments,
+    /// Joins texts end to end, in no particular order.
+    Append,
+}
+
+/// A count, a mean and the sum of squared distances from it, which merge without cancellation
+/// (Chan, Golub and LeVeque, 1979).
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Moments {
+    pub count: f64,
+    mean: f64,
+    pub squares: f64,
+}
+
+impl Moments {
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        let field = |at: usize| bytes.as_chunks().0.get(at).map_or(0.0, |b| f64::from_le_bytes(*b));
+        Self { count: field(0), mean: field(1), squares: field(2) }
+    }
+
+    fn merge(&mut self, other: Self) {
+        let (count, distance) = (self.count + other.count, other.mean - self.mean);
+        let share = other.count / count;
+        self.squares += other.squares + distance * self.count * distance * share;
+        self.mean += distance * share;
+        self.count = count;
+    }
+}
+
+/// A text per group in one arena. Replaced texts are reclaimed once they outweigh the live ones.
+#[derive(Default)]
+struct Arena {
+    /// One more than each group's entry, or 0.
+    entry_of: Vec<u32>,
+    entries: Strings,
+}
+
+impl Arena {
+    fn get(&self, group: usize) -> Option<&[u8]> {
+        self.entry_of[group].checked_sub(1).map(|entry| self.entries.get(entry as usize))
+    }
+
+    fn set(&mut self, group: usize, text: &[u8]) {
+        if self.entries.len() > 2 * self.entry_of.len() {
+            self.entries = self.live();
+            for (entry, next) in self.entry_of.iter_mut().zip(1..).filter(|(entry, _)| **entry != 0)
+            {
+                *entry = next;
+            }
+        }
+        self.entries.push(text);
+        self.entry_of[group] = self.entries.len() as u32;
+    }
+
+    fn live(&self) -> Strings {
+        (0..self.entry_of.len()).map(|group| self.get(group).unwrap_or_default()).collect()
+    }
+}
+
+enum Cells {
+    Words(Vec<i64>),
+    Wide(Vec<i128>),
+    Floats(Vec<f64>),
+    Moments(Vec<Moments>),
+    Texts(Arena),
+    Log { groups: Vec<u32>, pieces: Strings },
+}
+
+pub(crate) struct State {
+    fold: Fold,
+    cells: Cells,
+    len: usize,
+    /// Which groups have had a value. Absent as long as all have.
+    seen: Option<Vec<bool>>,
+}
+
+/// Calls `fold` with the group and item of each row that is not NULL.
+#[inline(always)]
+fn each_word(groups: &[u32], input: &Vector, mut fold: impl FnMut(usize, i64)) {
+    let words = input.words();
+    match &input.nulls {
+        None => groups.iter().zip(words).for_each(|(&group, &word)| fold(group as usize, word)),
+        Some(nulls) => nulls.valid_indices().for_each(|row| fold(groups[row] as usize, words[row])),
+    }
+}
+
+fn each_text(groups: &[u32], input: &Vector, mut fold: impl FnMut(usize, &[u8])) {
+    let valid = groups.iter().enumerate().filter(|(row, _)| !input.is_null(*row));
+    valid.for_each(|(row, &group)| fold(group as usize, input.text(row)));
+}
+
+/// Adds the halves apart, so that no lane can overflow within a batch.
+fn total(words: &[i64]) -> i128 {
+    vectorised! {
+        let (mut high, mut low) = (0i64, 0i64);
+        for word in words {
+            high += word >> 32;
+            low += word & 0xffff_ffff;
+        }
+        (i128::from(high) << 32) + i128::from(low)
+    }
+}
+
+impl State {
+    pub fn new(fold: Fold) -> Self {
+        let cells = match fold {
+            Fold::Count | Fold::Min(Kind::Words) | Fold::Max(Kind::Words) => Cells::Words(vec![]),
+            Fold::Sum => Cells::Wide(vec![]),
+            Fold::FloatSum => Cells::Floats(vec![]),
+            Fold::Moments => Cells::Moments(vec![]),
+            Fold::Min(Kind::Texts) | Fold::Max(Kind::Texts) => Cells::Texts(Arena::default()),
+            Fold::Append => Cells::Log { groups: vec![], pieces: Strings::default() },
+        };
+        Self { fold, cells, len: 0, seen: None }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        fn bytes<T>(cells: &Vec<T>) -> usize {
+            cells.capacity() * size_of::<T>()
+        }
+        self.seen.as_ref().map_or(0, bytes)
+            + match &self.cells {
+                Cells::Words(cells) => bytes(cells),
+                Cells::Wide(cells) => bytes(cells),
+                Cells::Floats(cells) => bytes(cells),
+                Cells::Moments(cells) => bytes(cells),
+                Cells::Texts(arena) => bytes(&arena.entry_of) + arena.entries.heap_bytes(),
+                Cells::Log { groups, pieces } => bytes(groups) + pieces.heap_bytes(),
+            }
+    }
+
+    fn grow(&mut self, len: usize, groups: &[u32], input: Option<&Vector>) {
+        let is_complete = input.is_some_and(|input| input.nulls.is_none());
+        if self.fold != Fold::Count && (self.seen.is_some() || !is_complete) {
+            let seen = self.seen.get_or_insert_with(|| vec![true; self.len]);
+            seen.resize(len, false);
+            match input.map(|input| &input.nulls) {
+                Some(Some(nulls)) => {
+                    nulls.valid_indices().for_each(|r| seen[groups[r] as usize] = true)
+                }
+                Some(None) => groups.iter().for_each(|&group| seen[group as usize] = true),
+                None => {}
+            }
+        }
+        self.len = len;
+        match (&mut self.cells, self.fold) {
+            (Cells::Words(cells), Fold::Min(_)) => cells.resize(len, i64::MAX),
+            (Cells::Words(cells), Fold::Max(_)) => cells.resize(len, i64::MIN),
+            (Cells::Words(cells), _) => cells.resize(len, 0),
+            (Cells::Wide(cells), _) => cells.resize(len, 0),
+            (Cells::Floats(cells), _) => cells.resize(len, 0.0),
+            (Cells::Moments(cells), _) => cells.resize(len, Moments::default()),
+            (Cells::Texts(arena), _) => arena.entry_of.resize(len, 0),
+            (Cells::Log { .. }, _) => {}
+        }
+    }
+
+    /// Folds each row of `input` into its group, of which there are now `len`.
+    pub fn add(&mut self, len: usize, groups: &[u32], input: Option<&Vector>) -> Result<()> {
+        self.grow(len, groups, input);
+        let Some(input) = input else { return Ok(()) };
+        // With one group there is nothing to scatter, and the batch reduces in vector registers.
+        let lone = (len == 1 && input.nulls.is_none()).then(|| input.words());
+        let mut overflowed = false;
+        match (&mut self.cells, self.fold, &input.values, lone) {
+            (Cells::Words(cells), Fold::Count, _, Some(words)) => cells[0] += total(words) as i64,
+            (Cells::Words(cells), Fold::Count, ..) => {
+                each_word(groups, input, |g, n| cells[g] += n)
+            }
+            (Cells::Words(cells), Fold::Min(_), _, Some(words)) => {
+                cells[0] = cells[0].min(simd::min_max(words).0);
+            }
+            (Cells::Words(cells), Fold::Min(_), ..) => {
+                each_word(groups, input, |g, word| cells[g] = cells[g].min(word));
+            }
+            (Cells::Words(cells), _, _, Some(words)) => {
+                cells[0] = cells[0].max(simd::min_max(words).1);
+            }
+            (Cells::Words(cells), ..) => {
+                each_word(groups, input, |g, word| cells[g] = cells[g].max(word));
+            }
+            // A decimal is below 10^38, far enough from 2^127 that words cannot carry it over.
+            (Cells::Wide(cells), _, Values::Words(_), Some(words)) => cells[0] += total(words),
+            (Cells::Wide(cells), _, Values::Words(_), _) => {
+                each_word(groups, input, |g, word| cells[g] += i128::from(word));
+            }
+            (Cells::Wide(cells), ..) => each_text(groups, input, |g, text| {
+                let (sum, wrapped) = cells[g].overflowing_add(word::to_wide(text));
+                cells[g] = sum;
+                overflowed |= wrapped;
+            }),
+            (Cells::Floats(cells), ..) => {
+                each_word(groups, input, |g, value| cells[g] += word::to_float(value));
+            }
+            (Cells::Moments(cells), _, Values::Words(_), _) => {
+                each_word(groups, input, |g, value| {
+                    cells[g].merge(Moments {
+                        count: 1.0,
+                        mean: word::to_float(value),
+                        squares: 0.0,
+                    });
+                })
+            }
+            (Cells::Moments(cells), ..) => {
+                each_text(groups, input, |g, text| cells[g].merge(Moments::from_bytes(text)));
+            }
+            (Cells::Texts(arena), fold, ..) => each_text(groups, input, |g, text| {
+                let better = |best| if let Fold::Min(_) = fold { text < best } else { text > best };
+                if arena.get(g).is_none_or(better) {
+                    arena.set(g, text);
+                }
+            }),
+            (Cells::Log { groups: logged, pieces }, ..) => each_text(groups, input, |g, text| {
+                logged.push(g as u32);
+                pieces.push(text);
+            }),
+        }
+        if overflowed { Err(Error::Overflow(DataType::Decimal128(38, 0))) } else { Ok(()) }
+    }
+
+    /// Leaves the state empty.
+    pub fn drain(&mut self) -> Vector {
+        let Self { cells, len, seen, .. } = std::mem::replace(self, Self::new(self.fold));
+        let vector = match cells {
+            Cells::Words(cells) => cells.into(),
+            Cells::Wide(cells) => narrowest(&cells),
+            Cells::Floats(cells) => simd::map(&cells, word::from_float).into(),
+            Cells::Moments(cells) => {
+                let fields =
+                    cells.iter().map(|m| [m.count, m.mean, m.squares].map(f64::to_le_bytes));
+                let data = fields.flatten().flatten().collect();
+                Strings::from_parts((0..=len).map(|g| g * size_of::<Moments>()).collect(), data)
+                    .into()
+            }
+            Cells::Texts(arena) => arena.live().into(),
+            Cells::Log { groups, pieces } => Vector::from(join_by_group(len, &groups, &pieces)),
+        };
+        vector.with_nulls(seen.map(Into::into))
+    }
+}
+
+/// Words if every value fits one, and wide integers otherwise.
+pub(crate) fn narrowest(values: &[i128]) -> Vector {
+    if values.iter().all(|&value| i64::try_from(value).is_ok()) {
+        values.iter().map(|&value| value as i64).collect::<Vec<_>>().into()
+    } else {
+        values.iter().map(|&value| word::from_wide(value)).collect::<Strings>().into()
+    }
+}
+
+fn join_by_group(len: usize, groups: &[u32], pieces: &Strings) -> Strings {
+    let mut offsets = vec![0; len + 1];
+    groups.iter().zip(pieces.iter()).for_each(|(&g, piece)| offsets[g as usize + 1] += piece.len());
+    (0..len).for_each(|group| offsets[group + 1] += offsets[group]);
+    let (mut next, mut data) = (offsets.clone(), vec![0; pieces.data().len()]);
+    for (&group, piece) in groups.iter().zip(pieces.iter()) {
+        let at = &mut next[group as usize];
+        data[*at..*at + piece.len()].copy_from_slice(piece);
+        *at += piece.len();
+    }
+    Strings::from_parts(offsets, data)
+}

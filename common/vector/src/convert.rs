@@ -1,0 +1,143 @@
+//! Conversion between Arrow arrays and vectors. A round trip changes only a NaN's payload.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{
+        Array, ArrayData, ArrayRef, AsArray, BinaryArray, BooleanArray, StringArray, make_array,
+    },
+    buffer::{BooleanBuffer, Buffer, OffsetBuffer},
+    compute::cast,
+    datatypes::{ArrowNativeType, DataType, DataType::*, Decimal128Type, Float32Type, Float64Type},
+};
+
+use crate::{Error, Result, Strings, Values, Vector, simd, word};
+
+/// Decimals of up to this many digits fit a word.
+const WORD_DIGITS: u8 = 18;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Words,
+    Texts,
+}
+
+impl Kind {
+    pub fn of(data_type: &DataType) -> Result<Self> {
+        match data_type {
+            Null | Boolean | Float32 | Float64 | Decimal128(..=WORD_DIGITS, _) => Ok(Self::Words),
+            Date32 | Date64 | Time32(_) | Time64(_) | Timestamp(..) | Duration(_) => {
+                Ok(Self::Words)
+            }
+            Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView => Ok(Self::Texts),
+            Decimal128(..) => Ok(Self::Texts),
+            other if other.is_integer() => Ok(Self::Words),
+            other => Err(Error::UnsupportedType(other.clone())),
+        }
+    }
+}
+
+fn widen<T: ArrowNativeType>(array: &dyn Array, word: impl Fn(T) -> i64) -> Vector {
+    simd::map(&array.to_data().buffer::<T>(0)[..array.len()], word).into()
+}
+
+fn joined(offsets: &[i32], data: &[u8]) -> Vector {
+    let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+    let offsets = simd::map(offsets, move |offset| offset as usize - first);
+    Strings::from_parts(offsets, data[first..last].to_vec()).into()
+}
+
+fn narrow<T: ArrowNativeType>(words: &[i64], value: impl Fn(i64) -> T) -> Buffer {
+    Buffer::from_vec(simd::map(words, value))
+}
+
+impl Vector {
+    pub fn from_arrow(array: &dyn Array) -> Result<Self> {
+        let data_type = array.data_type();
+        let vector = match (data_type, Kind::of(data_type)?) {
+            (Null, _) => return Ok(Self::all_null(Kind::Words, array.len())),
+            (Boolean, _) => {
+                array.as_boolean().values().iter().map(i64::from).collect::<Vec<_>>().into()
+            }
+            (Int8, _) => widen::<i8>(array, i64::from),
+            (Int16, _) => widen::<i16>(array, i64::from),
+            (Int32 | Date32 | Time32(_), _) => widen::<i32>(array, i64::from),
+            (UInt8, _) => widen::<u8>(array, i64::from),
+            (UInt16, _) => widen::<u16>(array, i64::from),
+            (UInt32, _) => widen::<u32>(array, i64::from),
+            (UInt64, _) => widen::<u64>(array, word::from_unsigned),
+            (Float32, _) => {
+                let floats = array.as_primitive::<Float32Type>().values();
+                simd::map(floats, |value| word::from_float(value.into())).into()
+            }
+            (Float64, _) => {
+                simd::map(array.as_primitive::<Float64Type>().values(), word::from_float).into()
+            }
+            (Decimal128(..), Kind::Words) => {
+                let decimals = array.as_primitive::<Decimal128Type>().iter();
+                let words = decimals.map(|value| i64::try_from(value.unwrap_or(0)).ok());
+                let words: Option<Vec<i64>> = words.collect();
+                words.ok_or_else(|| Error::OutOfRange(data_type.clone()))?.into()
+            }
+            (Decimal128(..), Kind::Texts) => {
+                let decimals = array.as_primitive::<Decimal128Type>().values().iter();
+                decimals.map(|&value| word::from_wide(value)).collect::<Strings>().into()
+            }
+            (_, Kind::Words) => {
+                let data = array.to_data();
+                let buffer = data.buffers()[0].clone();
+                let words = arrow::buffer::ScalarBuffer::new(buffer, data.offset(), data.len());
+                Self { values: Values::Words(words), nulls: None }
+            }
+            (_, Kind::Texts) => {
+                let binary = cast(array, &Binary)?;
+                let binary = binary.as_binary::<i32>();
+                joined(binary.value_offsets(), binary.value_data())
+            }
+        };
+        Ok(vector.with_nulls(array.nulls().cloned()))
+    }
+
+    /// Every value must be one that `data_type` can hold.
+    pub fn to_arrow(&self, data_type: &DataType) -> Result<ArrayRef> {
+        let (words, rows) = (self.words(), self.len());
+        let buffer = match (data_type, &self.values) {
+            (Null, _) => return Ok(arrow::array::new_null_array(data_type, rows)),
+            (Boolean, _) => {
+                let bits = BooleanBuffer::collect_bool(rows, |row| words[row] != 0);
+                return Ok(Arc::new(BooleanArray::new(bits, self.nulls.clone())));
+            }
+            (Int8 | UInt8, _) => narrow(words, |word| word as u8),
+            (Int16 | UInt16, _) => narrow(words, |word| word as u16),
+            (Int32 | UInt32 | Date32 | Time32(_), _) => narrow(words, |word| word as u32),
+            (UInt64, _) => narrow(words, word::to_unsigned),
+            (Float32, _) => narrow(words, |word| word::to_float(word) as f32),
+            (Float64, _) => narrow(words, word::to_float),
+            (Decimal128(..), Values::Words(_)) => narrow(words, i128::from),
+            (Decimal128(..), Values::Texts(texts)) => {
+                Buffer::from_iter((0..rows).map(|row| word::to_wide(texts.get(row))))
+            }
+            (_, Values::Words(words)) => words.inner().clone(),
+            (_, Values::Texts(_)) => return self.texts_to_arrow(data_type),
+        };
+        let data = ArrayData::builder(data_type.clone()).len(rows).nulls(self.nulls.clone());
+        Ok(make_array(data.add_buffer(buffer).build()?))
+    }
+
+    fn texts_to_arrow(&self, data_type: &DataType) -> Result<ArrayRef> {
+        let text = |row| if self.is_null(row) { &[] } else { self.text(row) };
+        let total: usize = (0..self.len()).map(|row| text(row).len()).sum();
+        i32::try_from(total).map_err(|_| arrow::error::ArrowError::OffsetOverflowError(total))?;
+        let mut data = Vec::with_capacity(total);
+        let offsets = OffsetBuffer::from_lengths((0..self.len()).map(|row| {
+            data.extend_from_slice(text(row));
+            text(row).len()
+        }));
+        let (data, nulls) = (Buffer::from_vec(data), self.nulls.clone());
+        Ok(if data_type.is_string() {
+            cast(&StringArray::try_new(offsets, data, nulls)?, data_type)?
+        } else {
+            cast(&BinaryArray::try_new(offsets, data, nulls)?, data_type)?
+        })
+    }
+}

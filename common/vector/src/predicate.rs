@@ -1,0 +1,132 @@
+//! A filter over stored columns, with its literals already in the columns' own representation.
+//!
+//! The pruners and the row filter all read this one form. It has no NOT: negation is pushed into
+//! the tests, so a predicate only ever says which rows make it TRUE, and NULL needs no third value.
+
+use hashbrown::HashSet;
+
+use crate::{Scalar, Strings, Vector};
+
+#[derive(Clone, Debug)]
+pub enum Predicate {
+    /// TRUE for every row if empty.
+    All(Vec<Predicate>),
+    /// TRUE for no row if empty.
+    Any(Vec<Predicate>),
+    Column {
+        column: usize,
+        test: Test,
+    },
+    /// An expression that statistics say nothing about, by its number in a list kept elsewhere.
+    Opaque(usize),
+}
+
+/// Only `Null` passes a NULL.
+#[derive(Clone, Debug)]
+pub enum Test {
+    Null,
+    NotNull,
+    /// Both ends are included.
+    Words {
+        low: i64,
+        high: i64,
+    },
+    /// `low` is included and `high` is not.
+    Texts {
+        low: Vec<u8>,
+        high: Option<Vec<u8>>,
+    },
+    In(ValueSet),
+    NotIn(ValueSet),
+}
+
+impl Predicate {
+    pub const ALWAYS: Self = Self::All(Vec::new());
+    pub const NEVER: Self = Self::Any(Vec::new());
+
+    /// How many values a bloom pruner would look up in each filter.
+    pub fn probes(&self) -> usize {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().map(Self::probes).sum(),
+            Self::Column { test: Test::In(set), .. } => set.len(),
+            _ => 0,
+        }
+    }
+
+    pub fn has_opaque(&self) -> bool {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(Self::has_opaque),
+            Self::Column { .. } => false,
+            Self::Opaque(_) => true,
+        }
+    }
+}
+
+/// Distinct values in order, with their digests.
+#[derive(Clone, Debug)]
+pub struct ValueSet {
+    values: Vector,
+    digests: Vec<u64>,
+    lookup: HashSet<u64>,
+}
+
+impl ValueSet {
+    pub fn of_words(mut words: Vec<i64>) -> Self {
+        words.sort_unstable();
+        words.dedup();
+        Self::new(words.into())
+    }
+
+    pub fn of_texts<T: AsRef<[u8]> + Ord>(mut texts: Vec<T>) -> Self {
+        texts.sort_unstable();
+        texts.dedup();
+        Self::new(texts.iter().collect::<Strings>().into())
+    }
+
+    fn new(values: Vector) -> Self {
+        let digests: Vec<u64> = (0..values.len()).map(|row| values.digest(row)).collect();
+        Self { lookup: digests.iter().copied().collect(), values, digests }
+    }
+
+    pub fn len(&self) -> usize {
+        self.digests.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.digests.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Scalar<'_>> {
+        (0..self.len()).filter_map(|row| self.values.get(row))
+    }
+
+    /// Exact for words. For texts, a match has to be confirmed by [`Self::contains`].
+    #[inline]
+    pub fn has_digest(&self, digest: u64) -> bool {
+        self.lookup.contains(&digest)
+    }
+
+    pub fn contains(&self, value: Scalar<'_>) -> bool {
+        self.overlaps(value, value)
+    }
+
+    /// Whether any value lies in `low..=high`.
+    pub fn overlaps(&self, low: Scalar<'_>, high: Scalar<'_>) -> bool {
+        let first = self.count_while(|value| value < Some(low));
+        first < self.len() && self.values.get(first) <= Some(high)
+    }
+
+    /// The digests of the values in `low..=high`.
+    pub fn digests_between(&self, low: Scalar<'_>, high: Scalar<'_>) -> &[u64] {
+        let first = self.count_while(|value| value < Some(low));
+        &self.digests[first..self.count_while(|value| value <= Some(high)).max(first)]
+    }
+
+    pub fn digests(&self) -> &[u64] {
+        &self.digests
+    }
+
+    fn count_while(&self, holds: impl Fn(Option<Scalar<'_>>) -> bool) -> usize {
+        crate::partition_point(self.len(), |row| holds(self.values.get(row)))
+    }
+}

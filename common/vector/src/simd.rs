@@ -1,0 +1,120 @@
+//! Run-time CPU dispatch, and the selection kernel that all filters share.
+
+/// Compiles its body once per instruction set, and runs the best that this CPU has.
+///
+/// The body moves what it uses, and should be plain loops over slices: whatever it calls without
+/// inlining is compiled for the baseline CPU only.
+#[macro_export]
+macro_rules! vectorised {
+    ($($body:tt)*) => {
+        $crate::simd::dispatch(#[inline(always)] move || { $($body)* })
+    };
+}
+
+#[doc(hidden)]
+#[multiversion::multiversion(targets(
+    "x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx2+bmi1+bmi2+lzcnt+popcnt",
+    "x86_64+avx2+bmi1+bmi2+lzcnt+popcnt",
+))]
+pub fn dispatch<R, F: FnOnce() -> R>(kernel: F) -> R {
+    kernel()
+}
+
+/// Hints that `items[index]` will be needed soon. Any index is harmless.
+#[inline(always)]
+#[allow(unsafe_code, reason = "the prefetch instruction has no safe wrapper")]
+pub fn prefetch<T>(items: &[T], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, whatever the address, and SSE is part of x86-64.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().wrapping_add(index).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (items, index);
+}
+
+/// For each byte, the positions of its set bits.
+static BIT_POSITIONS: [[u32; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        let (mut bit, mut found) = (0, 0);
+        while bit < 8 {
+            if byte >> bit & 1 == 1 {
+                table[byte][found] = bit;
+                found += 1;
+            }
+            bit += 1;
+        }
+        byte += 1;
+    }
+    table
+};
+
+/// Multiplying eight bytes of 0 or 1 by this gathers them as the bits of the top byte.
+const GATHER_FLAGS: u64 = 0x0102_0408_1020_4080;
+
+/// Returns `first` plus the position of each item that passes, without a branch per item.
+pub fn select<T: Copy>(items: &[T], first: u32, passes: impl Fn(T) -> bool) -> Vec<u32> {
+    let mut selected = Vec::with_capacity(items.len());
+    let out = &mut selected;
+    vectorised! {
+        let (groups, rest) = items.as_chunks::<64>();
+        let mut base = first;
+        let mut found = [0u32; 72];
+        for group in groups {
+            let mut flags = [0u8; 64];
+            for (flag, item) in flags.iter_mut().zip(group) {
+                *flag = u8::from(passes(*item));
+            }
+            if flags != [0; 64] {
+                let mut count = 0;
+                for (eight, start) in flags.as_chunks::<8>().0.iter().zip((base..).step_by(8)) {
+                    let bits = (u64::from_le_bytes(*eight).wrapping_mul(GATHER_FLAGS) >> 56) as u8;
+                    let positions = &BIT_POSITIONS[usize::from(bits)];
+                    for (slot, position) in found[count..count + 8].iter_mut().zip(positions) {
+                        *slot = start + position;
+                    }
+                    count += bits.count_ones() as usize;
+                }
+                out.extend_from_slice(&found[..count]);
+            }
+            base += 64;
+        }
+        out.extend((base..).zip(rest).filter(|(_, item)| passes(**item)).map(|(row, _)| row));
+    }
+    selected
+}
+
+/// Applies `f` to each item.
+pub fn map<T: Copy, U: Copy + Default>(items: &[T], f: impl Fn(T) -> U) -> Vec<U> {
+    let mut mapped = vec![U::default(); items.len()];
+    update(&mut mapped, items, move |_, item| f(item));
+    mapped
+}
+
+/// Replaces each target by `f` of itself and the item at the same position.
+pub fn update<T: Copy, U: Copy>(targets: &mut [U], items: &[T], f: impl Fn(U, T) -> U) {
+    vectorised! {
+        for (target, item) in targets.iter_mut().zip(items) {
+            *target = f(*target, *item);
+        }
+    }
+}
+
+pub fn gather<T: Copy + Default>(items: &[T], positions: &[u32]) -> Vec<T> {
+    positions.iter().map(|&position| items[position as usize]).collect()
+}
+
+/// The least and greatest word, or `(i64::MAX, i64::MIN)` if there are none.
+pub fn min_max(words: &[i64]) -> (i64, i64) {
+    vectorised! {
+        let (mut min, mut max) = (i64::MAX, i64::MIN);
+        for &word in words {
+            min = min.min(word);
+            max = max.max(word);
+        }
+        (min, max)
+    }
+}

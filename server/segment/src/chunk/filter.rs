@@ -1,0 +1,105 @@
+//! Tests a chunk's rows on their codes.
+
+use std::ops::Range;
+
+use tamis_vector::{Scalar, Test, ValueSet, lanes::Lane, partition_point, with_lanes};
+
+use super::{Chunk, Meaning};
+use crate::Rows;
+
+/// Wide enough for one past the largest code.
+type Codes = Range<u128>;
+
+impl Chunk<'_> {
+    /// The rows among `rows` that pass.
+    pub fn filter(&self, test: &Test, rows: &Rows) -> Rows {
+        let passed = match test {
+            Test::Null if self.validity.is_none() => return Rows::NONE,
+            Test::Null => return rows.filter(|row| !self.is_valid(row)),
+            Test::NotNull => rows.clone(),
+            Test::Words { low, high } => self.within(self.word_codes(*low, *high), true, rows),
+            Test::Texts { low, high } => {
+                self.within(self.text_codes(low, high.as_deref()), true, rows)
+            }
+            Test::In(set) => self.among(set, true, rows),
+            Test::NotIn(set) => self.among(set, false, rows),
+        };
+        if self.validity.is_none() { passed } else { passed.filter(|row| self.is_valid(row)) }
+    }
+
+    fn code_count(&self) -> u128 {
+        u128::from(self.max_code) + 1
+    }
+
+    fn word_codes(&self, low: i64, high: i64) -> Codes {
+        let first_from = |word: i128| match &self.meaning {
+            Meaning::Linear { base, step } => {
+                let distance = u128::try_from(word - i128::from(*base)).unwrap_or(0);
+                distance.div_ceil((*step).into()).min(self.code_count())
+            }
+            _ => partition_point(self.code_count() as usize, |code| {
+                i128::from(self.word(code as u64)) < word
+            }) as u128,
+        };
+        first_from(low.into())..first_from(i128::from(high) + 1)
+    }
+
+    fn text_codes(&self, low: &[u8], high: Option<&[u8]>) -> Codes {
+        let Meaning::Texts(dictionary) = &self.meaning else { return 0..0 };
+        let end = high.map_or(self.code_count(), |high| dictionary.lower_bound(high) as u128);
+        dictionary.lower_bound(low) as u128..end
+    }
+
+    fn equal_codes(&self, value: Scalar<'_>) -> Codes {
+        match (value, &self.meaning) {
+            (Scalar::Word(word), _) => self.word_codes(word, word),
+            (Scalar::Text([]), Meaning::Texts(dictionary)) => {
+                0..u128::from(dictionary.is_empty_string(0))
+            }
+            (Scalar::Text(text), Meaning::Texts(dictionary)) => {
+                let code = dictionary.lower_bound(text);
+                let found = code < dictionary.digests.len()
+                    && dictionary.read([code].into_iter()).get(0) == text;
+                code as u128..code as u128 + u128::from(found)
+            }
+            (Scalar::Text(_), _) => 0..0,
+        }
+    }
+
+    /// The rows whose code is inside `codes`, or else those whose code is outside.
+    fn within(&self, codes: Codes, inside: bool, rows: &Rows) -> Rows {
+        let everything = codes == (0..self.code_count());
+        if codes.is_empty() || everything {
+            return if everything == inside { rows.clone() } else { Rows::NONE };
+        }
+        let (low, high) = (codes.start as u64, (codes.end - 1) as u64);
+        if let (true, true, Rows::Range(range)) = (self.sorted, inside, rows) {
+            let code = |offset: usize| self.codes.get(range.start + offset);
+            let start = partition_point(range.len(), |offset| code(offset) < low);
+            return rows.slice(start..partition_point(range.len(), |offset| code(offset) <= high));
+        }
+        with_lanes!(self.codes, |lanes| rows.select(lanes, move |code| {
+            ((code.narrow() >= code.sibling(low)) & (code.narrow() <= code.sibling(high))) == inside
+        }))
+    }
+
+    /// The rows whose value is in `set`, or else those whose value is not.
+    fn among(&self, set: &ValueSet, inside: bool, rows: &Rows) -> Rows {
+        if let (1, Some(value)) = (set.len(), set.iter().next()) {
+            return self.within(self.equal_codes(value), inside, rows);
+        }
+        let is_member = |code: u64| match &self.meaning {
+            Meaning::Texts(dictionary) => {
+                let code = code as usize;
+                set.has_digest(dictionary.digests[code].get())
+                    && set.contains(Scalar::Text(dictionary.read([code].into_iter()).get(0)))
+            }
+            _ => set.has_digest(self.word(code) as u64),
+        };
+        if self.max_code >= rows.len() as u64 {
+            return rows.filter(|row| is_member(self.codes.get(row)) == inside);
+        }
+        let passes: Vec<bool> = (0..=self.max_code).map(|code| is_member(code) == inside).collect();
+        with_lanes!(self.codes, |lanes| rows.select(lanes, |code| passes[code.get() as usize]))
+    }
+}

@@ -1,0 +1,124 @@
+//! Reads a segment file. The footer stays in memory; the rest is mapped only while it is wanted.
+
+use std::{fs::File, path::PathBuf};
+
+use bytes::Bytes;
+use memmap2::Mmap;
+use tamis_vector::{ValueSet, set_bits};
+
+use crate::{Chunk, Footer, MALFORMED, Result, membership::Filters};
+
+/// A file this small is kept whole, in about the memory that mapping it would take.
+const RESIDENT_BYTES: u64 = 8 << 10;
+
+pub struct SegmentFile {
+    path: PathBuf,
+    pub footer: Footer,
+    resident: Option<Bytes>,
+}
+
+impl SegmentFile {
+    /// Reads the footer, and keeps no descriptor or mapping.
+    pub fn open(path: PathBuf) -> Result<Self> {
+        let is_small = path.metadata()?.len() <= RESIDENT_BYTES;
+        let bytes = if is_small { std::fs::read(&path)?.into() } else { map(&path)? };
+        Ok(Self { path, footer: Footer::decode(&bytes)?, resident: is_small.then_some(bytes) })
+    }
+
+    /// The file's bytes, if they need no mapping.
+    pub fn resident(&self) -> Option<&Bytes> {
+        self.resident.as_ref()
+    }
+
+    /// The mapping lasts until the last clone is dropped.
+    pub fn map(&self) -> Result<Bytes> {
+        map(&self.path)
+    }
+
+    /// `bytes` come from [`Self::resident`] or [`Self::map`].
+    pub fn with_bytes(&self, bytes: Bytes) -> MappedFile<'_> {
+        MappedFile { footer: &self.footer, bytes }
+    }
+}
+
+#[allow(unsafe_code, reason = "mapping a file")]
+fn map(path: &PathBuf) -> Result<Bytes> {
+    // SAFETY: a segment file is complete before any reader learns its name, and never changes.
+    Ok(Bytes::from_owner(unsafe { Mmap::map(&File::open(path)?)? }))
+}
+
+pub struct MappedFile<'a> {
+    pub footer: &'a Footer,
+    bytes: Bytes,
+}
+
+impl MappedFile<'_> {
+    pub fn chunk(&self, column: usize, block: usize) -> Result<Chunk<'_>> {
+        let extent = &self.footer.columns.get(column).ok_or(MALFORMED)?.chunks[block];
+        let rows = self.footer.rows_of(block, 0..self.footer.segments_of(block).len()).len();
+        Chunk::parse(extent.read(&self.bytes)?, rows)
+    }
+
+    /// The digests of those values of `set` that a block may hold.
+    fn held<'s>(
+        &'s self,
+        column: usize,
+        block: usize,
+        set: &'s ValueSet,
+    ) -> Result<impl Iterator<Item = u64>> {
+        let index = &self.footer.columns[column];
+        let digests = match index.block_zones.get(block).0 {
+            Some((min, max)) if set.len() > 1 => set.digests_between(min, max),
+            _ => set.digests(),
+        };
+        let filter = Filters::parse(index.block_filters[block].read(&self.bytes)?, 1)?.get(0)?;
+        Ok(digests.iter().copied().filter(move |&digest| filter.may_hold(digest)))
+    }
+
+    /// Narrows a mask of the blocks from `first` to those that may hold a value of `set`.
+    pub fn probe_blocks(
+        &self,
+        column: usize,
+        set: &ValueSet,
+        first: usize,
+        mask: u64,
+    ) -> Result<u64> {
+        set_bits(mask).try_fold(0, |kept, bit| {
+            Ok(kept | u64::from(self.held(column, first + bit, set)?.next().is_some()) << bit)
+        })
+    }
+
+    /// Narrows a mask of a block's segments to those that may hold a value of `set`.
+    pub fn probe_segments(
+        &self,
+        column: usize,
+        set: &ValueSet,
+        block: usize,
+        mask: u64,
+    ) -> Result<u64> {
+        if mask == 0 {
+            return Ok(0);
+        }
+        let held: Vec<u64> = self.held(column, block, set)?.collect();
+        self.probe_segments_for(column, &held, block, mask)
+    }
+
+    /// Probes segments' own filters, whatever the block's filter says.
+    pub fn probe_segments_for(
+        &self,
+        column: usize,
+        digests: &[u64],
+        block: usize,
+        mask: u64,
+    ) -> Result<u64> {
+        if digests.is_empty() {
+            return Ok(0);
+        }
+        let bytes = self.footer.columns[column].segment_filters[block].read(&self.bytes)?;
+        let filters = Filters::parse(bytes, self.footer.segments_of(block).len())?;
+        set_bits(mask).try_fold(0, |kept, bit| {
+            let filter = filters.get(bit)?;
+            Ok(kept | u64::from(digests.iter().any(|&digest| filter.may_hold(digest))) << bit)
+        })
+    }
+}

@@ -1,0 +1,134 @@
+//! A selection of a block's rows, in ascending order.
+
+use std::ops::Range;
+
+use tamis_vector::simd;
+
+#[derive(Clone, Debug)]
+pub enum Rows {
+    Range(Range<usize>),
+    List(Vec<u32>),
+}
+
+impl Rows {
+    pub const NONE: Self = Self::Range(0..0);
+
+    /// The rows of ascending ranges.
+    pub fn of_ranges(ranges: impl IntoIterator<Item = Range<usize>>) -> Self {
+        ranges.into_iter().fold(Self::NONE, |rows, next| match rows {
+            Self::Range(range) if range.is_empty() => Self::Range(next),
+            Self::Range(range) if range.end == next.start => Self::Range(range.start..next.end),
+            rows => {
+                let mut list = rows.into_list();
+                list.extend(next.start as u32..next.end as u32);
+                Self::List(list)
+            }
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Range(range) => range.len(),
+            Self::List(list) => list.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn get(&self, position: usize) -> usize {
+        match self {
+            Self::Range(range) => range.start + position,
+            Self::List(list) => list[position] as usize,
+        }
+    }
+
+    pub fn into_list(self) -> Vec<u32> {
+        match self {
+            Self::Range(range) => (range.start as u32..range.end as u32).collect(),
+            Self::List(list) => list,
+        }
+    }
+
+    pub fn slice(&self, positions: Range<usize>) -> Self {
+        match self {
+            Self::Range(range) => {
+                Self::Range(range.start + positions.start..range.start + positions.end)
+            }
+            Self::List(list) => Self::List(list[positions].to_vec()),
+        }
+    }
+
+    /// The rows at ascending `positions` of this selection.
+    pub fn take(&self, positions: &[u32]) -> Self {
+        match self {
+            _ if positions.len() == self.len() => self.clone(),
+            Self::Range(range) => {
+                let start = range.start as u32;
+                Self::List(simd::map(positions, move |position| start + position))
+            }
+            Self::List(list) => Self::List(simd::gather(list, positions)),
+        }
+    }
+
+    /// The rows whose item, in a column of the whole block, passes.
+    pub fn select<T: Copy>(&self, column: &[T], passes: impl Fn(T) -> bool) -> Self {
+        match self {
+            Self::Range(range) => {
+                let list = simd::select(&column[range.clone()], range.start as u32, passes);
+                if list.len() == range.len() { self.clone() } else { Self::List(list) }
+            }
+            Self::List(_) => self.filter(|row| passes(column[row])),
+        }
+    }
+
+    pub fn filter(&self, mut passes: impl FnMut(usize) -> bool) -> Self {
+        let mut list = self.clone().into_list();
+        let mut kept = 0;
+        for position in 0..list.len() {
+            let row = list[position];
+            list[kept] = row;
+            kept += usize::from(passes(row as usize));
+        }
+        list.truncate(kept);
+        Self::List(list)
+    }
+
+    /// This selection without `subset`.
+    pub fn without(&self, subset: &Self) -> Self {
+        let mut next = 0;
+        self.filter(|row| {
+            let in_subset = next < subset.len() && subset.get(next) == row;
+            next += usize::from(in_subset);
+            !in_subset
+        })
+    }
+
+    /// Updates each target from the item of the row at the same position.
+    #[inline]
+    pub(crate) fn update<T: Copy, U: Copy>(
+        &self,
+        targets: &mut [U],
+        column: &[T],
+        f: impl Fn(U, T) -> U,
+    ) {
+        match self {
+            Self::Range(range) => simd::update(targets, &column[range.clone()], f),
+            Self::List(list) => {
+                simd::update(targets, list, move |target, row| f(target, column[row as usize]));
+            }
+        }
+    }
+
+    pub(crate) fn map<T: Copy, U: Copy + Default>(
+        &self,
+        column: &[T],
+        f: impl Fn(T) -> U,
+    ) -> Vec<U> {
+        let mut mapped = vec![U::default(); self.len()];
+        self.update(&mut mapped, column, move |_, item| f(item));
+        mapped
+    }
+}
