@@ -5,7 +5,8 @@ use std::{env, error::Error, fs, path::PathBuf};
 use prost::Message;
 
 const PUBLIC: [&str; 2] = ["tamis/v1/query.proto", "tamis/v1/table.proto"];
-const INTERNAL: [&str; 2] = ["tamis/internal/fragment.proto", "tamis/internal/server.proto"];
+const INTERNAL: [&str; 3] =
+    ["tamis/internal/build.proto", "tamis/internal/fragment.proto", "tamis/internal/server.proto"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=tamis");

@@ -1,0 +1,19 @@
+//! What brokers and servers share.
+
+pub mod catalog;
+mod control;
+mod error;
+pub mod expr;
+pub mod filter;
+pub mod functions;
+pub mod ipc;
+mod pool;
+pub mod program;
+mod resources;
+pub mod rpc;
+mod spill;
+
+pub use control::Control;
+pub use error::{Error, Result};
+pub use pool::{Pool, Spread};
+pub use resources::{Allowance, Compute, Resources};

@@ -1,0 +1,140 @@
+//! Proves a top K from bounds on buckets of keys, grouping only the buckets that could hold a winner.
+
+use arrow::array::RecordBatch;
+use tamis_aggregate::{
+    Order,
+    bound::{Leaders, Measure, Ranking, Repeats, UNBOUNDED},
+};
+use tamis_common::Result;
+use tamis_proto::internal::{self, Crowded, command::Step, reply::Outcome};
+
+use super::{
+    attempt::{Attempt, Sink, unexpected_reply},
+    grouped::Found,
+};
+
+/// A sketch's noise is about this many rows a bucket, until it reaches the size of a core's cache.
+const ROWS_PER_BUCKET: u64 = 128;
+const SKETCH_BITS: std::ops::RangeInclusive<u32> = 12..=18;
+const SPARE_REPEATS: usize = 1024;
+
+fn leaders_of(outcomes: Vec<Outcome>) -> Result<Vec<Leaders>> {
+    let convert = |outcome| match outcome {
+        Outcome::Leaders(internal::Leaders { buckets, scores, rest, typical }) => {
+            Ok(Leaders { entries: buckets.into_iter().zip(scores).collect(), rest, typical })
+        }
+        _ => Err(unexpected_reply()),
+    };
+    outcomes.into_iter().map(convert).collect()
+}
+
+impl Attempt<'_> {
+    pub async fn ranked(&mut self, ranking: &Ranking, crowded: Crowded) -> Result<Found> {
+        let leaders = (8 * self.limit()).max(1024) as u32;
+        let is_count = ranking.measure == Measure::Count;
+        if !(is_count && crowded.nearly_unique) {
+            let bits =
+                (crowded.expected_rows / ROWS_PER_BUCKET).max(16 * u64::from(leaders)).ilog2();
+            let bits = bits.clamp(*SKETCH_BITS.start(), *SKETCH_BITS.end());
+            let step = |_| Some(Step::Sketch(internal::Sketch { bits, leaders }));
+            let scored = leaders_of(
+                self.round(format!("score 2^{bits} buckets"), step, &Sink::Nowhere).await?,
+            )?;
+            let scored = Leaders::combine(&scored, |a, b| ranking.combine(a, b));
+            if self.has_dominant_leaders(ranking, &scored, crowded) {
+                return Ok(Found::Nothing);
+            }
+            if self.stands_out(ranking, &scored) {
+                let found = self.settle(ranking, bits, &scored).await?;
+                if matches!(found, Found::Answer(_)) {
+                    return Ok(found);
+                }
+            }
+        }
+        if !is_count {
+            return Ok(Found::Nothing);
+        }
+
+        let step = |_| Some(Step::Repeats(internal::Repeats { leaders }));
+        let mut outcomes = self.round("count repeated hashes".into(), step, &Sink::Nowhere).await?;
+        if self.links.len() > 1 {
+            outcomes = self.exchange(0, &Sink::Nowhere).await?;
+        }
+        // After an exchange each bucket is on one server, which lists it or bounds it.
+        let parts = leaders_of(outcomes)?;
+        let rest = parts.iter().map(|part| part.rest).max().unwrap_or(0);
+        let mut entries: Vec<_> = parts.into_iter().flat_map(|part| part.entries).collect();
+        entries.sort_unstable_by_key(|&(_, score)| !score);
+        self.settle(ranking, Repeats::BITS, &Leaders { entries, rest, typical: 0 }).await
+    }
+
+    /// Whether the K-th bucket, less its noise, looks able to beat all the buckets left out.
+    fn stands_out(&self, ranking: &Ranking, leaders: &Leaders) -> bool {
+        let Some(&(_, score)) = leaders.entries.get(self.limit() - 1) else {
+            return leaders.rest != UNBOUNDED;
+        };
+        leaders.rest != UNBOUNDED && ranking.without_noise(score, leaders.typical) >= leaders.rest
+    }
+
+    /// Whether the likely winners have most of the rows, so that grouping only those saves little.
+    fn has_dominant_leaders(&self, ranking: &Ranking, leaders: &Leaders, crowded: Crowded) -> bool {
+        let rows = leaders
+            .entries
+            .iter()
+            .take(self.limit())
+            .fold(0u64, |rows, entry| rows.saturating_add(entry.1 as u64));
+        ranking.measure == Measure::Count
+            && rows > crowded.expected_rows / 10 * 9
+            && !self.query.diagnostics.assume_large
+    }
+
+    /// Groups the likely winners, then whichever other leaders their K-th row does not rule out.
+    async fn settle(&mut self, ranking: &Ranking, bits: u32, leaders: &Leaders) -> Result<Found> {
+        let (top, limit, entries) = (self.new_top(false)?, self.limit(), &leaders.entries);
+        let (mut grouped, mut wanted) = (0, self.likely_winners(ranking, leaders));
+        if bits == Repeats::BITS {
+            // Some repeats are collisions, and a few more tiny buckets cost less than another pass.
+            wanted = entries.len().min(wanted + SPARE_REPEATS);
+        }
+        loop {
+            let buckets = entries[grouped..wanted].iter().map(|&(bucket, _)| bucket).collect();
+            let best = self.group_only(bits, buckets, &top).await?;
+            grouped = wanted;
+            wanted = match best.as_ref().filter(|best| best.num_rows() == limit) {
+                Some(full) => {
+                    let is_settled = ranking.settled_by(&self.first_sort_key(full)?, limit - 1);
+                    if is_settled(leaders.bound_after(grouped)) {
+                        return Ok(Found::Answer(best));
+                    }
+                    entries.partition_point(|&(_, score)| !is_settled(score))
+                }
+                // Every bucket that has a row has been grouped.
+                None if bits == Repeats::BITS && leaders.bound_after(grouped) == 0 => {
+                    return Ok(Found::Answer(best));
+                }
+                None => entries.len(),
+            };
+            if wanted <= grouped {
+                return Ok(Found::Nothing);
+            }
+            if let Some(best) = best {
+                top.accept(best).await?;
+            }
+        }
+    }
+
+    /// How many leaders could beat the K-th, if that one's score is a single group's plus noise.
+    fn likely_winners(&self, ranking: &Ranking, leaders: &Leaders) -> usize {
+        let (limit, entries) = (self.limit(), &leaders.entries);
+        let Some(&(_, score)) = entries.get(limit - 1) else { return entries.len() };
+        let edge =
+            ranking.without_noise(ranking.without_noise(score, leaders.typical), leaders.typical);
+        let contenders = entries
+            .partition_point(|&(_, score)| score > edge || (score == edge && ranking.has_tiebreak));
+        (contenders + limit / 8 + 2).clamp(limit, 8 * limit + 64).min(entries.len())
+    }
+
+    fn first_sort_key(&self, rows: &RecordBatch) -> Result<tamis_vector::Vector> {
+        Ok(Order::key_of(rows.column(self.program.schema.fields().len()))?)
+    }
+}

@@ -1,0 +1,116 @@
+//! A fragment's GROUP BY, compiled.
+
+use std::sync::Arc;
+
+use arrow::{
+    compute::SortOptions,
+    datatypes::DataType,
+    row::{RowConverter, SortField},
+};
+use tamis_aggregate::{Aggregate, Aggregation, Function, Tuning};
+use tamis_proto::{
+    internal::{self, aggregate::Function as Wire},
+    v1::Diagnostics,
+};
+use tamis_vector::hash::KeyHasher;
+
+use super::RowExpr;
+use crate::{Allowance, Result, expr::Compiled};
+
+pub struct Grouping {
+    pub keys: Vec<RowExpr>,
+    pub inputs: Vec<Input>,
+    pub aggregation: Arc<Aggregation>,
+    pub having: Option<Compiled>,
+}
+
+pub struct Input {
+    pub value: RowExpr,
+    pub filter: Option<Compiled>,
+    /// For GROUP_CONCAT: its sort keys, and what turns them into bytes that sort alike.
+    pub concat: Option<(Vec<RowExpr>, RowConverter)>,
+}
+
+impl Grouping {
+    pub(super) fn new(wire: &internal::Grouping, types: &[DataType]) -> Result<Self> {
+        let keys = wire
+            .keys
+            .iter()
+            .map(|key| RowExpr::new(Some(key), types))
+            .collect::<Result<Vec<_>>>()?;
+        let inputs =
+            wire.inputs.iter().map(|input| Input::new(input, types)).collect::<Result<Vec<_>>>()?;
+        let aggregation = Aggregation::new(
+            keys.iter().map(|key| key.compiled.data_type.clone()).collect(),
+            inputs.iter().map(|input| input.value.compiled.data_type.clone()).collect(),
+            wire.aggregates.iter().map(aggregate_of).collect::<Result<_>>()?,
+        )?;
+        let result_types: Vec<_> = aggregation.column_types().cloned().collect();
+        let having = wire.having.as_ref().map(|having| Compiled::new(having, &result_types));
+        Ok(Self { keys, inputs, aggregation: Arc::new(aggregation), having: having.transpose()? })
+    }
+
+    /// Whether a second pass over the rows could see other keys or values than the first.
+    pub(super) fn is_volatile(&self) -> bool {
+        let values = self.keys.iter().chain(self.inputs.iter().map(|input| &input.value));
+        let filters = self.inputs.iter().flat_map(|input| &input.filter).chain(&self.having);
+        values.map(|value| &value.compiled).chain(filters).any(|compiled| compiled.is_volatile)
+    }
+}
+
+impl Input {
+    fn new(wire: &internal::Input, types: &[DataType]) -> Result<Self> {
+        let concat = wire.concat.as_ref().map(|order| -> Result<_> {
+            let keys = order.keys.iter().map(|key| RowExpr::new(key.value.as_ref(), types));
+            let keys = keys.collect::<Result<Vec<_>>>()?;
+            let fields = keys.iter().zip(&order.keys).map(|(key, wire)| {
+                let options = SortOptions::new(wire.descending, wire.nulls_first);
+                SortField::new_with_options(key.compiled.data_type.clone(), options)
+            });
+            let converter = RowConverter::new(fields.collect())?;
+            Ok((keys, converter))
+        });
+        Ok(Self {
+            value: RowExpr::new(wire.value.as_ref(), types)?,
+            filter: wire.filter.as_ref().map(|filter| Compiled::new(filter, types)).transpose()?,
+            concat: concat.transpose()?,
+        })
+    }
+}
+
+fn aggregate_of(wire: &internal::Aggregate) -> Result<Aggregate> {
+    let (fraction, descending) = (wire.fraction, wire.descending);
+    let function = match wire.function() {
+        Wire::Count => Function::Count,
+        Wire::Sum => Function::Sum,
+        Wire::Avg => Function::Avg,
+        Wire::Min => Function::Min,
+        Wire::Max => Function::Max,
+        Wire::VarSamp => Function::Variance { sample: true, root: false },
+        Wire::VarPop => Function::Variance { sample: false, root: false },
+        Wire::StddevSamp => Function::Variance { sample: true, root: true },
+        Wire::StddevPop => Function::Variance { sample: false, root: true },
+        Wire::PercentileCont => Function::Percentile { fraction, descending, discrete: false },
+        Wire::PercentileDisc => Function::Percentile { fraction, descending, discrete: true },
+        Wire::Concat => Function::Concat { separator: wire.separator.clone() },
+    };
+    let input = wire.input.map(|input| input as usize);
+    Ok(Aggregate {
+        function,
+        input,
+        distinct: wire.distinct,
+        output_type: wire.output_type.parse()?,
+    })
+}
+
+pub fn tuning(allowance: &Allowance, diagnostics: &Diagnostics) -> Tuning {
+    /// Past this, a worker's table no longer fits its share of the cache.
+    const TABLE_GROUPS: usize = 128 << 10;
+    const TABLE_BYTES: usize = 16 << 20;
+    let share_bytes = allowance.budget.pool.limit_bytes() / (16 * allowance.pool.threads());
+    Tuning {
+        hasher: KeyHasher { bits: diagnostics.hash_bits },
+        table_groups: if diagnostics.assume_large { 2 } else { TABLE_GROUPS },
+        table_bytes: TABLE_BYTES.min(share_bytes),
+    }
+}

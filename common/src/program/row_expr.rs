@@ -1,0 +1,120 @@
+//! An expression, and the cheapest way to compute it over a segment's rows.
+
+use arrow::{
+    array::AsArray,
+    compute::cast,
+    datatypes::{DataType, TimeUnit},
+};
+use tamis_proto::internal::{Call, Expr, expr::Kind};
+use tamis_vector::{Vector, simd};
+
+use crate::{
+    Error, Result,
+    expr::{Compiled, decode_values},
+};
+
+pub struct RowExpr {
+    pub compiled: Compiled,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Form {
+    Column(usize),
+    Clock(usize, ClockField),
+    General,
+}
+
+/// `date_part` or `date_trunc` of a UTC timestamp, for the units that need no calendar.
+#[derive(Clone, Copy, Debug)]
+pub struct ClockField {
+    ticks_per_second: i64,
+    unit: Unit,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Unit {
+    MinuteOfHour,
+    HourOfDay,
+    StartOfMinute,
+    StartOfHour,
+    StartOfDay,
+}
+
+impl RowExpr {
+    pub(super) fn new(expr: Option<&Expr>, input_types: &[DataType]) -> Result<Self> {
+        let expr = expr.ok_or_else(|| Error::Internal("a fragment lacks an expression".into()))?;
+        let compiled = Compiled::new(expr, input_types)?;
+        let form = match &expr.kind {
+            Some(Kind::Column(column)) => Form::Column(*column as usize),
+            Some(Kind::Call(call)) => clock_form(call, input_types).unwrap_or(Form::General),
+            _ => Form::General,
+        };
+        Ok(Self { compiled, form })
+    }
+
+    pub fn column(&self) -> Option<usize> {
+        if let Form::Column(column) = self.form { Some(column) } else { None }
+    }
+}
+
+fn clock_form(call: &Call, input_types: &[DataType]) -> Option<Form> {
+    let [Expr { kind: Some(Kind::Literal(unit)) }, Expr { kind: Some(Kind::Column(column)) }] =
+        &call.arguments[..]
+    else {
+        return None;
+    };
+    let DataType::Timestamp(precision, zone) = &input_types[*column as usize] else { return None };
+    let unit = cast(&decode_values(unit).ok()?, &DataType::Utf8).ok()?;
+    let unit = unit.as_string::<i32>().iter().next()??.to_lowercase();
+    let unit = match (call.function.as_str(), unit.as_str(), zone.as_deref().unwrap_or("UTC")) {
+        ("date_part", "minute", "UTC" | "+00:00") => Unit::MinuteOfHour,
+        ("date_part", "hour", "UTC" | "+00:00") => Unit::HourOfDay,
+        ("date_trunc", "minute", "UTC" | "+00:00") => Unit::StartOfMinute,
+        ("date_trunc", "hour", "UTC" | "+00:00") => Unit::StartOfHour,
+        ("date_trunc", "day", "UTC" | "+00:00") => Unit::StartOfDay,
+        _ => return None,
+    };
+    let ticks_per_second = match precision {
+        TimeUnit::Second => 1,
+        TimeUnit::Millisecond => 1_000,
+        TimeUnit::Microsecond => 1_000_000,
+        TimeUnit::Nanosecond => 1_000_000_000,
+    };
+    Some(Form::Clock(*column as usize, ClockField { ticks_per_second, unit }))
+}
+
+impl ClockField {
+    /// `None` if a timestamp is so extreme that the general function has to judge it.
+    pub fn of(self, timestamps: &Vector) -> Option<Vector> {
+        /// About 250 years, within which every precision and calendar agrees.
+        const ORDINARY_SECONDS: i64 = 8_000_000_000;
+        let (words, limit) = (timestamps.words(), ORDINARY_SECONDS * self.ticks_per_second);
+        let (min, max) = simd::min_max(words);
+        if min < -limit || max > limit {
+            return None;
+        }
+        // With constant divisors, the compiler multiplies instead of dividing.
+        let fields = match self.ticks_per_second {
+            1 => self.unit.of::<1>(words),
+            1_000 => self.unit.of::<1_000>(words),
+            1_000_000 => self.unit.of::<1_000_000>(words),
+            _ => self.unit.of::<1_000_000_000>(words),
+        };
+        Some(Vector::from(fields).with_nulls(timestamps.nulls.clone()))
+    }
+}
+
+impl Unit {
+    fn of<const SECOND: i64>(self, ticks: &[i64]) -> Vec<i64> {
+        match self {
+            Self::MinuteOfHour => simd::map(ticks, |t| t.rem_euclid(3600 * SECOND) / (60 * SECOND)),
+            Self::HourOfDay => {
+                simd::map(ticks, |t| t.rem_euclid(86_400 * SECOND) / (3600 * SECOND))
+            }
+            Self::StartOfMinute => simd::map(ticks, |t| t - t.rem_euclid(60 * SECOND)),
+            Self::StartOfHour => simd::map(ticks, |t| t - t.rem_euclid(3600 * SECOND)),
+            Self::StartOfDay => simd::map(ticks, |t| t - t.rem_euclid(86_400 * SECOND)),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The passes that score buckets of keys, reading hashes and at most one other column.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use parking_lot::Mutex;
+use tamis_aggregate::bound::{Leaders, Measure, RepeatWriter, Repeats, Sketch};
+use tamis_common::{
+    Error, Result, Spread,
+    program::{Measured, Shortcut},
+};
+use tamis_proto::internal::{self, Reply, reply::Outcome};
+use tamis_vector::hash::KeyHasher;
+
+use super::{exchange::Shards, replies::ending};
+use crate::scan::Scan;
+
+pub fn reply_with(leaders: Leaders) -> Reply {
+    let (buckets, scores) = leaders.entries.into_iter().unzip();
+    ending(Outcome::Leaders(internal::Leaders {
+        buckets,
+        scores,
+        rest: leaders.rest,
+        typical: leaders.typical,
+    }))
+}
+
+pub async fn sketch(scan: &Arc<Scan>, command: internal::Sketch) -> Result<Reply> {
+    let Shortcut::Ranked(ranking, measured) = &scan.program.shortcut else {
+        return Err(Error::Internal("the fragment's order cannot be bounded".into()));
+    };
+    let (ranking, measured, budget) = (ranking.clone(), *measured, scan.allowance.budget.clone());
+    let counts_rows = ranking.measure == Measure::Count;
+    let empty = move || Sketch::new(ranking.clone(), command.bits, &budget);
+    let (shared, start) = (scan.clone(), empty.clone());
+    let step = move |sketch: &mut Option<Sketch>, index| {
+        let sketch = match sketch {
+            Some(sketch) => sketch,
+            None => sketch.insert(start()?),
+        };
+        let (grouping, (block, rows)) = (shared.program.grouped()?, shared.read_again(index)?);
+        let values = match measured {
+            _ if rows.is_empty() => None,
+            Measured::Rows => None,
+            Measured::Input(input) if counts_rows && grouping.inputs[input].filter.is_none() => {
+                None
+            }
+            Measured::Input(input) => Some(block.input(&grouping.inputs[input], &rows)?),
+            Measured::Key(key) => Some(block.key(&grouping.keys[key], &rows)?),
+        };
+        block.hash_keys(
+            &grouping.keys,
+            KeyHasher { bits: shared.diagnostics.hash_bits },
+            &rows,
+            |hashes, first| {
+                sketch.add(hashes, values.as_ref(), first);
+                Ok(())
+            },
+        )?;
+        Ok(ControlFlow::Continue(()))
+    };
+    scan.start_pass();
+    let sketches = scan.allowance.for_each(Spread::Parallel, scan.morsels.len(), step).await?;
+    let list = move || {
+        let sketch = sketches.into_iter().reduce(Sketch::merge).map_or_else(empty, Ok)?;
+        Ok(reply_with(sketch.leaders(command.leaders as usize)))
+    };
+    scan.allowance.call(Spread::Serial, list).await
+}
+
+pub async fn repeats(scan: &Arc<Scan>, command: internal::Repeats) -> Result<Shards> {
+    let repeats = Arc::new(Repeats::new(command.leaders as usize, &scan.allowance.budget));
+    let (shared, filled) = (scan.clone(), repeats.clone());
+    let step = move |writer: &mut Option<RepeatWriter>, index| {
+        let writer = match writer {
+            Some(writer) => writer,
+            None => writer.insert(filled.writer()?),
+        };
+        let (keys, (block, rows)) = (&shared.program.grouped()?.keys, shared.read_again(index)?);
+        let hasher = KeyHasher { bits: shared.diagnostics.hash_bits };
+        block.hash_keys(keys, hasher, &rows, |hashes, _| Ok(filled.add(writer, hashes)?))?;
+        Ok(ControlFlow::Continue(()))
+    };
+    scan.start_pass();
+    let writers = scan.allowance.for_each(Spread::Parallel, scan.morsels.len(), step).await?;
+    let (count, writers, filled) = (writers.len(), Mutex::new(writers), repeats.clone());
+    let flush = move |_| {
+        let writer = writers.lock().pop();
+        writer.map_or(Ok(()), |writer| Ok(filled.flush(writer)?))
+    };
+    scan.allowance.map(Spread::Parallel, count, flush).await?;
+    Ok(Shards::Repeats(repeats))
+}

@@ -1,0 +1,240 @@
+//! The pass that folds rows into groups.
+
+use std::{
+    ops::ControlFlow,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use tamis_aggregate::{Accumulator, Boundary, Groups, Order, Partial, TopRows, bound::Candidates};
+use tamis_common::{
+    Result, Spread,
+    program::{Program, Shortcut, tuning},
+};
+use tamis_proto::internal::{Crowded, Group, Hold, reply::Outcome};
+use tamis_segment::Rows;
+use tamis_vector::{Vector, hash::KeyHasher, set_bits};
+
+use super::{
+    Replies,
+    exchange::Shards,
+    replies::{ending, messages_of},
+    session::Round,
+};
+use crate::scan::{Block, Morsel, Scan};
+
+/// The columns of this many rows stay in a core's own cache.
+const BATCH_ROWS: usize = 16 << 10;
+/// Up to here, one thread merges groups sooner than shards could be set up.
+const FEW_GROUPS: usize = 32 << 10;
+const FEW_GROUPS_BYTES: usize = 4 << 20;
+/// With this many groups and this many rows still to come, two passes over hashes beat one over keys.
+const CROWDED_GROUPS: usize = 4 << 10;
+const CROWDED_ROWS: usize = 256 << 10;
+
+struct Pass {
+    scan: Arc<Scan>,
+    program: Arc<Program>,
+    accumulator: Arc<Accumulator>,
+    candidates: Option<Candidates>,
+    /// The keys that the order starts with, and the worst of them that can still win.
+    leading: Option<(Vec<usize>, Boundary)>,
+    give_up_if_crowded: bool,
+    crowded: OnceLock<Crowded>,
+    rows_read: AtomicUsize,
+    rows_passed: AtomicUsize,
+}
+
+struct Worker {
+    partial: Partial,
+    /// How many groups it had when it last moved the boundary.
+    groups_at_boundary: usize,
+}
+
+impl Pass {
+    fn visit(&self, worker: &mut Worker, index: usize) -> Result<ControlFlow<()>> {
+        if let Some(summary) = self.summary(&self.scan.morsels[index])? {
+            self.scan.count_summarised(&self.scan.morsels[index]);
+            self.accumulator.add_summary(&mut worker.partial, &summary)?;
+            return Ok(ControlFlow::Continue(()));
+        }
+        let (block, mut rows) = self.scan.read_again(index)?;
+        self.rows_read.fetch_add(self.scan.rows_in(&self.scan.morsels[index]), Relaxed);
+        self.rows_passed.fetch_add(rows.len(), Relaxed);
+        if let Some(candidates) = &self.candidates {
+            let (mut positions, hasher) =
+                (Vec::new(), KeyHasher { bits: self.scan.diagnostics.hash_bits });
+            block.hash_keys(&self.program.grouped()?.keys, hasher, &rows, |hashes, first| {
+                candidates.select(hashes, first as u32, &mut positions);
+                Ok(())
+            })?;
+            rows = rows.take(&positions);
+        }
+        for first in (0..rows.len()).step_by(BATCH_ROWS) {
+            self.add(worker, &block, rows.slice(first..rows.len().min(first + BATCH_ROWS)))?;
+            if self.give_up_if_crowded && self.is_crowded(&worker.partial) {
+                return Ok(ControlFlow::Break(()));
+            }
+            self.scan.allowance.control.check()?;
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// A morsel's totals, if its statistics give them.
+    fn summary(&self, morsel: &Morsel) -> Result<Option<Groups>> {
+        let grouping = self.program.grouped()?;
+        if !grouping.keys.is_empty() || morsel.segments.some != morsel.segments.all {
+            return Ok(None);
+        }
+        let (footer, block) = (self.scan.footer(morsel), morsel.block as usize);
+        let segments = footer.segments_of(block);
+        Ok(grouping.aggregation.summarise(self.scan.rows_in(morsel), |input| {
+            let input = Some(&grouping.inputs[input]).filter(|input| input.filter.is_none())?;
+            let index = &footer.columns[input.value.column()?];
+            Some(if morsel.segments.all.count_ones() as usize == segments.len() {
+                index.block_zones.get(block)
+            } else {
+                index
+                    .segment_zones
+                    .union(set_bits(morsel.segments.all).map(|bit| segments.start + bit))
+            })
+        }))
+    }
+
+    fn add(&self, worker: &mut Worker, block: &Block<'_>, mut rows: Rows) -> Result<()> {
+        let grouping = self.program.grouped()?;
+        if let Some((leading, boundary)) =
+            self.leading.as_ref().filter(|(_, boundary)| boundary.is_set())
+        {
+            let keys = leading.iter().map(|&key| block.key(&grouping.keys[key], &rows));
+            rows = rows.take(&boundary.admitted(&keys.collect::<Result<Vec<_>>>()?, rows.len()));
+        }
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let keys =
+            grouping.keys.iter().map(|key| block.vector(key, &rows)).collect::<Result<_>>()?;
+        let inputs = grouping
+            .inputs
+            .iter()
+            .map(|input| block.input(input, &rows))
+            .collect::<Result<Vec<_>>>()?;
+        self.accumulator.add_rows(&mut worker.partial, rows.len(), keys, &inputs)?;
+
+        let groups = worker.partial.group_count();
+        if let Some((leading, boundary)) = &self.leading
+            && groups.abs_diff(worker.groups_at_boundary) > groups / 8
+        {
+            let keys = worker.partial.keys();
+            let keys: Vec<Vector> = leading.iter().map(|&key| keys[key].clone()).collect();
+            boundary.tighten(&keys, keys[0].len());
+            worker.groups_at_boundary = groups;
+        }
+        Ok(())
+    }
+
+    fn is_crowded(&self, partial: &Partial) -> bool {
+        let (read, passed) = (self.rows_read.load(Relaxed), self.rows_passed.load(Relaxed));
+        let expected_rows = (passed as f64 / read as f64 * self.scan.rows as f64) as usize;
+        let limit = self.program.order.as_ref().map_or(0, |order| order.limit);
+        let is_large = partial.group_count() > CROWDED_GROUPS.max(2 * limit)
+            || partial.heap_bytes() > FEW_GROUPS_BYTES
+            || self.accumulator.is_sharded();
+        let is_early = expected_rows > CROWDED_ROWS.max(2 * passed);
+        if (is_large && is_early) || self.scan.diagnostics.assume_large {
+            let (groups, rows) = partial.reduction();
+            let nearly_unique = rows >= CROWDED_GROUPS && groups > rows - rows / 200;
+            self.crowded
+                .get_or_init(|| Crowded { nearly_unique, expected_rows: expected_rows as u64 });
+        }
+        self.crowded.get().is_some()
+    }
+}
+
+fn accumulator_for(scan: &Scan, program: &Program) -> Result<Arc<Accumulator>> {
+    let (aggregation, allowance) = (program.grouped()?.aggregation.clone(), &scan.allowance);
+    Ok(Arc::new(Accumulator::new(
+        aggregation,
+        tuning(allowance, &scan.diagnostics),
+        &allowance.budget,
+    )))
+}
+
+pub async fn run(
+    scan: &Arc<Scan>,
+    command: Group,
+    is_alone: bool,
+    replies: &Replies,
+) -> Result<Round> {
+    let program = scan.program.variant(command.keys_only)?;
+    let leading = match (&program.shortcut, &program.order) {
+        (Shortcut::LeadingKeys(keys), Some(order)) if !scan.diagnostics.no_bounds => {
+            let order =
+                Order { directions: order.directions[..keys.len()].to_vec(), limit: order.limit };
+            Some((keys.clone(), Boundary::new(order, true)))
+        }
+        _ => None,
+    };
+    let accumulator = accumulator_for(scan, &program)?;
+    let pass = Arc::new(Pass {
+        scan: scan.clone(),
+        program: program.clone(),
+        accumulator: accumulator.clone(),
+        candidates: command.only.map(|only| Candidates::new(only.bits, &only.buckets)),
+        leading,
+        give_up_if_crowded: command.give_up_if_crowded,
+        crowded: OnceLock::new(),
+        rows_read: 0.into(),
+        rows_passed: 0.into(),
+    });
+    let shared = pass.clone();
+    let step = move |worker: &mut Option<Worker>, index| {
+        let new = || Worker { partial: shared.accumulator.partial(), groups_at_boundary: 0 };
+        shared.visit(worker.get_or_insert_with(new), index)
+    };
+    scan.start_pass();
+    let workers =
+        scan.allowance.for_each(scan.spread_for(scan.rows), scan.morsels.len(), step).await?;
+    if let Some(&crowded) = pass.crowded.get() {
+        return Ok(Round::Reply(ending(Outcome::Crowded(crowded))));
+    }
+
+    let partials: Vec<Partial> = workers.into_iter().map(|worker| worker.partial).collect();
+    let groups: usize = partials.iter().map(Partial::group_count).sum();
+    let bytes: usize = partials.iter().map(Partial::heap_bytes).sum();
+    if accumulator.is_sharded() || groups > FEW_GROUPS || bytes > FEW_GROUPS_BYTES {
+        super::merge::flush(scan, &accumulator, partials).await?;
+        return Ok(Round::Sharded(Shards::Groups(program, accumulator)));
+    }
+    let spread = scan.spread_for(groups * 16);
+    if !is_alone {
+        let encode = move || Ok(accumulator.encode(&mut accumulator.gather(partials)?));
+        return Ok(Round::Reply(ending(Outcome::Partial(
+            scan.allowance.call(spread, encode).await?.into(),
+        ))));
+    }
+    let top = program.order.clone().map(|order| TopRows::new(order, &scan.allowance.budget));
+    let finish = move || {
+        messages_of(program.finish_whole(
+            &accumulator,
+            &mut accumulator.gather(partials)?,
+            top.as_ref(),
+        )?)
+    };
+    Ok(Round::Reply(replies.finish(scan.allowance.call(spread, finish).await?).await?))
+}
+
+/// Puts groups that were sent to the broker into shards after all.
+pub async fn hold(scan: &Arc<Scan>, command: Hold) -> Result<Shards> {
+    let program = scan.program.variant(command.keys_only)?;
+    let (accumulator, encoded) = (accumulator_for(scan, &program)?, command.partial);
+    let shard = move || {
+        let mut partial = accumulator.partial();
+        accumulator.add_encoded(&mut partial, &encoded)?;
+        accumulator.flush(&mut partial)?;
+        Ok(Shards::Groups(program, accumulator))
+    };
+    scan.allowance.call(Spread::Serial, shard).await
+}

@@ -1,0 +1,145 @@
+//! One fragment on one server, from its first round to its last.
+
+use std::{sync::Arc, time::Instant};
+
+use bytes::Bytes;
+use prost::Message;
+use tamis_common::{
+    Allowance, Error, Result, Spread, catalog::Snapshot, expr::decode_values, program::Program,
+};
+use tamis_proto::{
+    internal::{Command, Fragment, Reply, Start, command::Step, reply::Outcome},
+    v1::QueryStats,
+};
+use tonic::Streaming;
+
+use super::{Node, Replies, bound, exchange::Shards, group, merge, replies::ending, select};
+use crate::scan::Scan;
+
+/// Operands up to this size are bound quicker than the pool could be asked to.
+const INLINE_OPERAND_BYTES: usize = 16 << 10;
+
+pub struct Session<'a> {
+    node: &'a Node,
+    scan: Arc<Scan>,
+    /// Empty if this server has no peers.
+    exchange_id: Bytes,
+    /// Only the figures that the scan does not keep.
+    stats: QueryStats,
+}
+
+/// How a round ends.
+#[expect(clippy::large_enum_variant, reason = "a round makes just one")]
+pub enum Round {
+    Reply(Reply),
+    /// With state to merge, either here or through an exchange.
+    Sharded(Shards),
+}
+
+async fn program_of(
+    node: &Node,
+    allowance: &Allowance,
+    snapshot: &Snapshot,
+    fragment: Bytes,
+) -> Result<Arc<Program>> {
+    let key = (snapshot.id.clone(), fragment);
+    if let Some(program) = node.programs.get(&key) {
+        return Ok(program);
+    }
+    let (encoded, schema) = (key.1.clone(), snapshot.schema.clone());
+    let compile = move || {
+        let fragment =
+            Fragment::decode(encoded).map_err(|error| Error::Internal(error.to_string()))?;
+        Program::new(fragment, &schema).map(Arc::new)
+    };
+    let program = allowance.call(Spread::Serial, compile).await?;
+    // The request's bytes may be a slice of a much larger buffer.
+    node.programs.insert((key.0, Bytes::copy_from_slice(&key.1)), program.clone());
+    Ok(program)
+}
+
+impl<'a> Session<'a> {
+    pub async fn start(node: &'a Node, allowance: Allowance, start: Start) -> Result<Self> {
+        let Start { files, fragment, operands, diagnostics, exchange_id, .. } = start;
+        let set = files.unwrap_or_default();
+        let snapshot = node.holdings.snapshot(&set).await?;
+        let program = program_of(node, &allowance, &snapshot, fragment).await?;
+        let files = node.holdings.open(&snapshot, &set, &allowance).await?;
+
+        let is_short =
+            operands.iter().map(|values| values.data.len()).sum::<usize>() <= INLINE_OPERAND_BYTES;
+        let unbound = program.clone();
+        let bind = move || {
+            unbound.filter.bind(&operands.iter().map(decode_values).collect::<Result<Vec<_>>>()?)
+        };
+        let filter =
+            allowance.call(if is_short { Spread::Inline } else { Spread::Serial }, bind).await?;
+        let scan =
+            Scan::new(allowance, diagnostics.unwrap_or_default(), program, filter, files).await?;
+        Ok(Self { node, scan: Arc::new(scan), exchange_id, stats: QueryStats::default() })
+    }
+
+    pub async fn run(
+        mut self,
+        mut step: Option<Step>,
+        commands: &mut Streaming<Command>,
+        replies: &Replies,
+    ) -> Result<()> {
+        let _forgets_shards = self.node.exchanges.lease(self.exchange_id.clone());
+        let mut is_open = false;
+        while let Some(next) = step {
+            let mut reply = self.round(next, replies).await?;
+            is_open |= !matches!(reply.outcome, Some(Outcome::Finished(_) | Outcome::Partial(_)));
+            let QueryStats { scan_micros, merge_micros, bytes_exchanged, .. } = self.stats;
+            reply.stats = Some(QueryStats {
+                scan_micros,
+                merge_micros,
+                bytes_exchanged,
+                ..self.scan.stats()
+            });
+            replies.send(Reply { is_open, ..reply }).await?;
+            step = if is_open {
+                commands.message().await?.and_then(|command| command.step)
+            } else {
+                None
+            };
+        }
+        Ok(())
+    }
+
+    async fn round(&mut self, step: Step, replies: &Replies) -> Result<Reply> {
+        let (scan, exchanges, started) = (&self.scan, &self.node.exchanges, Instant::now());
+        let is_alone = self.exchange_id.is_empty();
+        let round = match step {
+            Step::Select(_) => Round::Reply(select::run(scan, replies).await?),
+            Step::Group(command) => group::run(scan, command, is_alone, replies).await?,
+            Step::Hold(partial) => Round::Sharded(group::hold(scan, partial).await?),
+            Step::Sketch(command) => Round::Reply(bound::sketch(scan, command).await?),
+            Step::Repeats(command) => Round::Sharded(bound::repeats(scan, command).await?),
+            Step::Exchange(command) => {
+                let shards = exchanges.get(&self.exchange_id)?;
+                self.stats.bytes_exchanged += exchanges.pull(&shards, &command).await?;
+                let owned =
+                    merge::Owned { first: command.position as usize, stride: command.peers.len() };
+                let reply =
+                    merge::stage(scan, &shards, command.stage as usize, owned, replies).await?;
+                self.stats.merge_micros += started.elapsed().as_micros() as u64;
+                return Ok(reply);
+            }
+        };
+        let scanned = Instant::now();
+        self.stats.scan_micros += (scanned - started).as_micros() as u64;
+        match round {
+            Round::Reply(reply) => Ok(reply),
+            Round::Sharded(shards) if is_alone => {
+                let reply = merge::all_stages(scan, &shards, replies).await?;
+                self.stats.merge_micros += scanned.elapsed().as_micros() as u64;
+                Ok(reply)
+            }
+            Round::Sharded(shards) => {
+                exchanges.publish(self.exchange_id.clone(), shards);
+                Ok(ending(Outcome::Held(Default::default())))
+            }
+        }
+    }
+}

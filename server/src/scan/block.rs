@@ -1,0 +1,143 @@
+//! Filters one block and computes expressions over its rows. A column is decoded only for the rows
+//! that are asked for.
+
+use arrow::{
+    array::{ArrayRef, UInt32Array},
+    compute::take,
+    datatypes::DataType,
+};
+use tamis_aggregate::frame_for_concat;
+use tamis_common::{
+    Result,
+    expr::Compiled,
+    program::{Form, Input, RowExpr, true_positions},
+};
+use tamis_segment::{Chunk, MappedFile, Rows};
+use tamis_vector::{Predicate, Vector, simd};
+
+use crate::holdings::HeldFile;
+
+pub struct Block<'a> {
+    file: &'a HeldFile,
+    mapped: MappedFile<'a>,
+    number: usize,
+    types: &'a [DataType],
+}
+
+/// An expression's values, with each row's position in them if it was computed once per value.
+type Computed = (ArrayRef, Option<Vec<u32>>);
+
+impl<'a> Block<'a> {
+    pub fn new(file: &'a HeldFile, number: usize, types: &'a [DataType]) -> Result<Self> {
+        Ok(Self { file, mapped: file.mapped()?, number, types })
+    }
+
+    pub(super) fn chunk(&self, column: usize) -> Result<Chunk<'_>> {
+        self.file.checked(self.mapped.chunk(column, self.number))
+    }
+
+    /// The rows among `rows` for which `predicate` is TRUE.
+    pub fn passing(&self, predicate: &Predicate, opaque: &[Compiled], rows: Rows) -> Result<Rows> {
+        match predicate {
+            _ if rows.is_empty() => Ok(rows),
+            Predicate::All(parts) => {
+                parts.iter().try_fold(rows, |rows, part| self.passing(part, opaque, rows))
+            }
+            Predicate::Any(parts) => {
+                let failing = parts.iter().try_fold(rows.clone(), |left, part| -> Result<_> {
+                    Ok(left.without(&self.passing(part, opaque, left.clone())?))
+                })?;
+                Ok(rows.without(&failing))
+            }
+            Predicate::Column { column, test } => Ok(self.chunk(*column)?.filter(test, &rows)),
+            Predicate::Opaque(number) => {
+                Ok(rows.take(&self.positions_where(&opaque[*number], &rows)?))
+            }
+        }
+    }
+
+    fn positions_where(&self, condition: &Compiled, rows: &Rows) -> Result<Vec<u32>> {
+        let (values, positions) = self.compute(condition, rows)?;
+        let true_values = true_positions(&values);
+        let Some(positions) = positions.filter(|_| !true_values.is_empty()) else {
+            return Ok(true_values);
+        };
+        let mut is_true = vec![false; values.len()];
+        true_values.iter().for_each(|&value| is_true[value as usize] = true);
+        Ok(simd::select(&positions, 0, |position| is_true[position as usize]))
+    }
+
+    fn compute(&self, expr: &Compiled, rows: &Rows) -> Result<Computed> {
+        match expr.columns[..] {
+            _ if expr.is_volatile || rows.is_empty() => {}
+            [] => return Ok((expr.evaluate(vec![], 1)?, Some(vec![0; rows.len()]))),
+            [column] => {
+                if let Some((values, positions)) = self.chunk(column)?.read_distinct(rows) {
+                    let values = values.to_arrow(&self.types[column])?;
+                    return Ok((
+                        expr.evaluate(vec![values.clone()], values.len())?,
+                        Some(positions),
+                    ));
+                }
+            }
+            _ => {}
+        }
+        let inputs = expr.columns.iter().map(|&column| self.column(column, rows));
+        Ok((expr.evaluate(inputs.collect::<Result<_>>()?, rows.len())?, None))
+    }
+
+    fn column(&self, column: usize, rows: &Rows) -> Result<ArrayRef> {
+        Ok(self.chunk(column)?.read(rows).to_arrow(&self.types[column])?)
+    }
+
+    pub fn array(&self, expr: &RowExpr, rows: &Rows) -> Result<ArrayRef> {
+        if let Form::Column(column) = expr.form {
+            return self.column(column, rows);
+        }
+        Ok(match self.compute(&expr.compiled, rows)? {
+            (values, Some(positions)) => take(&values, &UInt32Array::from(positions), None)?,
+            (values, None) => values,
+        })
+    }
+
+    pub fn vector(&self, expr: &RowExpr, rows: &Rows) -> Result<Vector> {
+        match expr.form {
+            Form::Column(column) => return Ok(self.chunk(column)?.read(rows)),
+            Form::Clock(column, field) => {
+                if let Some(fields) = field.of(&self.chunk(column)?.read(rows)) {
+                    return Ok(fields);
+                }
+            }
+            Form::General => {}
+        }
+        let (values, positions) = self.compute(&expr.compiled, rows)?;
+        let values = Vector::from_arrow(&values)?;
+        Ok(positions.map_or_else(|| values.clone(), |positions| values.take(&positions)))
+    }
+
+    /// The form in which values are grouped and sorted.
+    pub fn key(&self, expr: &RowExpr, rows: &Rows) -> Result<Vector> {
+        let values = self.vector(expr, rows)?;
+        Ok(if expr.compiled.data_type.is_floating() {
+            values.without_negative_zero()
+        } else {
+            values
+        })
+    }
+
+    /// An aggregate's argument, which is NULL for the rows that its FILTER leaves out.
+    pub fn input(&self, input: &Input, rows: &Rows) -> Result<Vector> {
+        let passed =
+            input.filter.as_ref().map(|filter| self.positions_where(filter, rows)).transpose()?;
+        let narrowed = passed.as_ref().map(|passed| rows.take(passed));
+        let wanted = narrowed.as_ref().unwrap_or(rows);
+        let mut values = self.vector(&input.value, wanted)?;
+        if let Some((keys, converter)) = &input.concat {
+            let keys =
+                keys.iter().map(|key| self.array(key, wanted)).collect::<Result<Vec<_>>>()?;
+            let order = (!keys.is_empty()).then(|| converter.convert_columns(&keys)).transpose()?;
+            values = frame_for_concat(&values, order.as_ref());
+        }
+        Ok(passed.map_or_else(|| values.clone(), |passed| values.spread(&passed, rows.len())))
+    }
+}

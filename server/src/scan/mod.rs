@@ -1,0 +1,273 @@
+//! A fragment's files, pruned to the morsels that may hold its rows.
+
+mod block;
+mod keys;
+mod prune;
+
+use std::{
+    ops::ControlFlow,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Instant,
+};
+
+use parking_lot::Mutex;
+use tamis_aggregate::Reservation;
+use tamis_common::{Allowance, Result, Spread, filter::Bound, program::Program};
+use tamis_proto::v1::{Diagnostics, QueryStats};
+use tamis_segment::{Footer, Rows};
+use tamis_vector::{Predicate, Verdict, first_bits, set_bits};
+
+use crate::holdings::HeldFile;
+pub use block::Block;
+pub use prune::Morsel;
+use prune::{Pruned, Pruner};
+
+/// Up to this many filter probes are quicker than a hand-over to the pool.
+const INLINE_PROBES: usize = 16 << 10;
+/// The same for rows that need only kernels, and for rows that need general expressions.
+const INLINE_ROWS: usize = 128 << 10;
+const INLINE_GENERAL_ROWS: usize = 4 << 10;
+
+pub struct Scan {
+    pub allowance: Allowance,
+    pub diagnostics: Diagnostics,
+    pub program: Arc<Program>,
+    pub morsels: Vec<Morsel>,
+    /// The rows of all morsels, before the filter.
+    pub rows: usize,
+    source: Arc<Source>,
+    /// The rows that passed a costly filter, kept for the later passes of a top-K.
+    selections: Vec<OnceLock<Rows>>,
+    selections_held: Mutex<Reservation>,
+    prune_micros: u64,
+    pass: Pass,
+}
+
+/// What pruning needs.
+struct Source {
+    files: Vec<Arc<HeldFile>>,
+    filter: Bound,
+    /// The filter, unless pruning is switched off.
+    unjudged: Option<Predicate>,
+    probes: usize,
+    by_min_max: AtomicU64,
+    by_bloom: AtomicU64,
+}
+
+/// What the latest pass over the morsels has done.
+#[derive(Default)]
+struct Pass {
+    segments_scanned: AtomicU64,
+    segments_summarised: AtomicU64,
+    rows_scanned: AtomicU64,
+}
+
+impl Source {
+    fn prune<T>(
+        &self,
+        allowance: &Allowance,
+        file: u32,
+        prune: impl FnOnce(&mut Pruner<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let mut pruner = Pruner {
+            predicate: self.unjudged.as_ref().unwrap_or(&self.filter.predicate),
+            has_probes: self.probes > 0,
+            control: &allowance.control,
+            file: &self.files[file as usize],
+            pruned: Pruned::default(),
+        };
+        let result = prune(&mut pruner);
+        self.by_min_max.fetch_add(pruner.pruned.by_min_max, Relaxed);
+        self.by_bloom.fetch_add(pruner.pruned.by_bloom, Relaxed);
+        result
+    }
+
+    /// With `to_segments` false, morsels are whole blocks.
+    async fn morsels(
+        self: Arc<Self>,
+        allowance: &Allowance,
+        diagnostics: &Diagnostics,
+        to_segments: bool,
+    ) -> Result<Vec<Morsel>> {
+        /// Enough steps to share out evenly, and few enough that tiny files cost little each.
+        const STEPS: usize = 256;
+        let blocks: usize = self.files.iter().map(|file| file.footer().block_count()).sum();
+        let spread = match blocks.saturating_mul(self.probes) {
+            probes if probes <= INLINE_PROBES && !diagnostics.assume_large => Spread::Inline,
+            _ if diagnostics.serial_pruning => Spread::Serial,
+            _ => Spread::Parallel,
+        };
+        let (count, worker) = (self.files.len(), allowance.clone());
+        let files_per_step = count.div_ceil(STEPS).max(1);
+        let step = move |morsels: &mut Option<Vec<Morsel>>, step: usize| {
+            let morsels = morsels.get_or_insert_default();
+            for file in (step * files_per_step..count).take(files_per_step) {
+                self.prune(&worker, file as u32, |pruner| {
+                    let known = morsels.len();
+                    pruner.blocks(file as u32, morsels)?;
+                    let found = morsels[known..].iter_mut().filter(|_| to_segments);
+                    found.into_iter().try_for_each(|morsel| pruner.segments(morsel))
+                })?;
+            }
+            Ok(ControlFlow::Continue(()))
+        };
+        let mut morsels =
+            allowance.for_each(spread, count.div_ceil(files_per_step), step).await?.concat();
+        morsels.retain(|morsel| morsel.segments.some != 0);
+        morsels.sort_by_key(|morsel| morsel.file);
+        Ok(morsels)
+    }
+}
+
+impl Scan {
+    pub async fn new(
+        allowance: Allowance,
+        diagnostics: Diagnostics,
+        program: Arc<Program>,
+        filter: Bound,
+        files: Vec<Arc<HeldFile>>,
+    ) -> Result<Self> {
+        let started = Instant::now();
+        let unjudged = diagnostics.no_pruning.then_some(Predicate::Opaque(0));
+        let probes = unjudged.as_ref().unwrap_or(&filter.predicate).probes();
+        let source = Arc::new(Source {
+            files,
+            filter,
+            unjudged,
+            probes,
+            by_min_max: 0.into(),
+            by_bloom: 0.into(),
+        });
+        // A LIMIT may spare most blocks a look at their segments.
+        let to_segments = !program.has_row_limit();
+        let morsels = source.clone().morsels(&allowance, &diagnostics, to_segments).await?;
+        let keeps_selections = source.filter.predicate.has_opaque() && program.may_take_passes();
+        let mut scan = Self {
+            selections: (0..if keeps_selections { morsels.len() } else { 0 })
+                .map(|_| OnceLock::new())
+                .collect(),
+            selections_held: Mutex::new(Reservation::new(&allowance.budget)),
+            prune_micros: started.elapsed().as_micros() as u64,
+            pass: Pass::default(),
+            rows: 0,
+            allowance,
+            diagnostics,
+            program,
+            morsels,
+            source,
+        };
+        scan.rows = scan.morsels.iter().map(|morsel| scan.rows_in(morsel)).sum();
+        Ok(scan)
+    }
+
+    /// Prunes the segments of a morsel that is still a whole block.
+    pub fn narrow(&self, mut morsel: Morsel) -> Result<Morsel> {
+        self.source.prune(&self.allowance, morsel.file, |pruner| pruner.segments(&mut morsel))?;
+        Ok(morsel)
+    }
+
+    pub fn footer(&self, morsel: &Morsel) -> &Footer {
+        self.source.files[morsel.file as usize].footer()
+    }
+
+    fn ranges(&self, morsel: &Morsel) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let (footer, block, mut left) =
+            (self.footer(morsel), morsel.block as usize, morsel.segments.some);
+        std::iter::from_fn(move || {
+            let first = set_bits(left).next()?;
+            let end = first + (left >> first).trailing_ones() as usize;
+            left &= !first_bits(end);
+            Some(footer.rows_of(block, first..end))
+        })
+    }
+
+    pub fn rows_in(&self, morsel: &Morsel) -> usize {
+        self.ranges(morsel).map(|range| range.len()).sum()
+    }
+
+    /// Where work on this many rows should run.
+    pub fn spread_for(&self, rows: usize) -> Spread {
+        let has_general =
+            self.source.filter.predicate.has_opaque() || self.program.has_general_exprs();
+        let most_rows = if has_general { INLINE_GENERAL_ROWS } else { INLINE_ROWS };
+        if rows <= most_rows && !self.diagnostics.assume_large {
+            Spread::Inline
+        } else {
+            Spread::Parallel
+        }
+    }
+
+    pub fn start_pass(&self) {
+        let Pass { segments_scanned, segments_summarised, rows_scanned } = &self.pass;
+        [segments_scanned, segments_summarised, rows_scanned]
+            .iter()
+            .for_each(|count| count.store(0, Relaxed));
+    }
+
+    /// A morsel's block, and its rows that pass the filter.
+    pub fn read(&self, morsel: &Morsel) -> Result<(Block<'_>, Rows)> {
+        let block = self.block(morsel)?;
+        let (rows, Verdict { some, all }) = (Rows::of_ranges(self.ranges(morsel)), morsel.segments);
+        let filter = &self.source.filter;
+        let rows = if some == all {
+            rows
+        } else {
+            block.passing(&filter.predicate, &filter.opaque, rows)?
+        };
+        Ok((block, rows))
+    }
+
+    /// Like [`Self::read`] of the morsel at `index`, for a pass that others may follow.
+    pub fn read_again(&self, index: usize) -> Result<(Block<'_>, Rows)> {
+        let (morsel, Some(selection)) = (&self.morsels[index], self.selections.get(index)) else {
+            return self.read(&self.morsels[index]);
+        };
+        if let Some(rows) = selection.get() {
+            return Ok((self.block(morsel)?, rows.clone()));
+        }
+        let (block, rows) = self.read(morsel)?;
+        let mut held = self.selections_held.lock();
+        let bytes = held.bytes() + rows.len() * size_of::<u32>();
+        held.resize(bytes)?;
+        Ok((block, selection.get_or_init(|| rows.clone()).clone()))
+    }
+
+    fn block(&self, morsel: &Morsel) -> Result<Block<'_>> {
+        self.pass.segments_scanned.fetch_add(morsel.segments.some.count_ones().into(), Relaxed);
+        self.pass.rows_scanned.fetch_add(self.rows_in(morsel) as u64, Relaxed);
+        Block::new(
+            &self.source.files[morsel.file as usize],
+            morsel.block as usize,
+            &self.program.column_types,
+        )
+    }
+
+    /// Notes that statistics have answered for a morsel.
+    pub fn count_summarised(&self, morsel: &Morsel) {
+        self.pass.segments_summarised.fetch_add(morsel.segments.some.count_ones().into(), Relaxed);
+    }
+
+    pub fn stats(&self) -> QueryStats {
+        let (source, budget) = (&self.source, &self.allowance.budget);
+        let total: u64 = source.files.iter().map(|file| file.footer().segment_count() as u64).sum();
+        let by_min_max =
+            source.by_min_max.load(Relaxed) + self.pass.segments_summarised.load(Relaxed);
+        let (by_bloom, scanned) =
+            (source.by_bloom.load(Relaxed), self.pass.segments_scanned.load(Relaxed));
+        QueryStats {
+            segments_total: total,
+            segments_pruned_by_min_max: by_min_max,
+            segments_pruned_by_bloom: by_bloom,
+            segments_pruned_by_limit: total - by_min_max - by_bloom - scanned,
+            segments_scanned: scanned,
+            rows_scanned: self.pass.rows_scanned.load(Relaxed),
+            prune_micros: self.prune_micros,
+            peak_memory_bytes: budget.peak_bytes() as u64,
+            bytes_spilled: budget.spill.bytes_written(),
+            ..QueryStats::default()
+        }
+    }
+}
