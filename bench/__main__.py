@@ -36,6 +36,7 @@ def arguments() -> argparse.Namespace:
     hits.add_argument("--parquet", type=Path, help="ClickBench's hits.parquet, to use instead")
     file.add_argument("file", type=Path, help="Parquet if it ends in .parquet, else CSV")
     file.add_argument("--table", help="what the queries call it (the file's name)")
+    file.add_argument("--null", default="", help="a CSV field that means NULL, such as NA")
     for mode, rows in ((hits, tables.HITS_ROWS), (events, tables.EVENTS_ROWS)):
         mode.add_argument("--rows", type=positive, default=rows, help="to generate (%(default)s)")
         mode.add_argument("--seed", type=int, default=1, help="of the table (%(default)s)")
@@ -55,7 +56,7 @@ def arguments() -> argparse.Namespace:
 def dataset_for(args: argparse.Namespace, work: Path) -> Dataset:
     """Return the table that the command line names."""
     if args.mode == "file":
-        return tables.user_file(work, args.file, args.table)
+        return tables.user_file(work, args.file, args.table, args.null)
     if args.mode == "events":
         return tables.events(work, args.rows, args.seed)
     if args.parquet:

@@ -42,29 +42,30 @@ def clickbench_hits(work: Path, source: Path) -> Dataset:
     return Dataset("hits", _written(home, lambda out: _retype(source, out)), home, HITS_SORT_KEY)
 
 
-def user_file(work: Path, source: Path, table: str | None) -> Dataset:
+def user_file(work: Path, source: Path, table: str | None, null: str = "") -> Dataset:
     """Return any Parquet or CSV file. A CSV is converted, so that engines agree on its types."""
     table = table or re.sub(r"\W", "_", source.name.split(".")[0], flags=re.ASCII)
     if not re.fullmatch(r"[A-Za-z_]\w*", table, flags=re.ASCII):
         message = f"{table!r} cannot name a table: pass --table with letters, digits and _"
         raise BenchError(message)
-    home = _home_of(work, table, source)
+    home = _home_of(work, table, source, null)
     if source.suffix.lower() == ".parquet":
         return Dataset(table, source.resolve(), home)
 
     def convert(out: Path) -> None:
-        duckdb.read_csv(str(source), sample_size=-1).write_parquet(str(out))
+        rows = duckdb.read_csv(str(source), sample_size=-1, na_values=["", null])
+        rows.write_parquet(str(out))
 
     return Dataset(table, _written(home, convert), home)
 
 
-def _home_of(work: Path, table: str, source: Path) -> Path:
-    """Name a directory that changes when the file does."""
+def _home_of(work: Path, table: str, source: Path, null: str = "") -> Path:
+    """Name a directory that changes when the file does, or the way it is read."""
     if not source.is_file():
         message = f"no such file: {source}"
         raise BenchError(message)
     stat = source.stat()
-    identity = f"{source.resolve()} {stat.st_size} {stat.st_mtime_ns}"
+    identity = f"{source.resolve()} {stat.st_size} {stat.st_mtime_ns} {null}"
     return work / f"{table}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
 
 
