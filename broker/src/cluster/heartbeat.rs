@@ -52,6 +52,10 @@ impl Heartbeat {
                 self.fail(&error);
             }
             let member = self.member();
+            if let Some((member, Phase::Draining(_))) = &member {
+                // It cannot stop while a stream is open.
+                member.idle_streams.close();
+            }
             let suspected = async {
                 match &member {
                     Some((member, _)) => member.suspected().await,

@@ -15,11 +15,14 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::scatter::IdleStreams;
+
 /// Each heartbeat makes up one part in this many of the smoothed lag.
 const SMOOTHING: u64 = 4;
 
 pub struct Member {
     pub address: String,
+    pub idle_streams: IdleStreams,
     /// The hash of a name that outlasts a restart, which decides the files it is given.
     pub(super) seed: u64,
     pub(super) incarnation: Bytes,
@@ -34,6 +37,7 @@ impl Member {
     pub(super) fn new(address: String, id: &str, incarnation: Bytes, channel: Channel) -> Self {
         Self {
             address,
+            idle_streams: IdleStreams::default(),
             seed: xxh3_64(id.as_bytes()),
             incarnation,
             channel,

@@ -138,10 +138,10 @@ impl Lanes {
     }
 
     pub fn leave(&mut self, id: u64, now: Instant) {
-        for running in [&mut self.quick.running, &mut self.long.running] {
-            if let Some(position) = running.iter().position(|entry| entry.id == id) {
-                running.remove(position);
-                return self.start_waiting(now);
+        for (kind, lane) in [(Kind::Quick, &mut self.quick), (Kind::Long, &mut self.long)] {
+            if let Some(position) = lane.running.iter().position(|entry| entry.id == id) {
+                lane.running.remove(position);
+                return lane.start_waiting(kind, now);
             }
         }
         self.quick.waiting.retain(|entry| entry.id != id);
@@ -176,16 +176,12 @@ impl Lanes {
                 self.evict(entry);
             }
         }
-        self.start_waiting(now);
+        self.quick.start_waiting(Kind::Quick, now);
+        self.long.start_waiting(Kind::Long, now);
     }
 
     fn is_known_slow(&self, shape: u64, now: Instant) -> bool {
         self.long.running.iter().any(|entry| entry.shape == shape && entry.is_slow(now))
-    }
-
-    fn start_waiting(&mut self, now: Instant) {
-        self.quick.start_waiting(Kind::Quick, now);
-        self.long.start_waiting(Kind::Long, now);
     }
 
     fn evict(&mut self, mut entry: Entry) {
