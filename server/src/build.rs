@@ -16,9 +16,13 @@ use tonic::{Request, Response, Status, Streaming};
 
 use self::{blocks::Pending, files::Files};
 
-/// A block's rows and an unfinished file may each take this share of the memory limit, and twice
-/// that while they are copied. One call thus leaves at least half for others.
-const MEMORY_SHARES: usize = 8;
+/// A block's rows and an unfinished file may each take this share of the memory limit. With their
+/// copies, one call then leaves about half for others.
+const MEMORY_SHARES: usize = 16;
+/// A column of texts is received, joined, converted, compressed and packed.
+const BLOCK_COPIES: usize = 5;
+/// A file's buffer doubles as it grows.
+const FILE_COPIES: usize = 2;
 
 pub struct Builder {
     catalog: Arc<Catalog>,
@@ -66,8 +70,8 @@ impl Builder {
                 return Err(Error::Unavailable("the rows of a build were cut short".into()));
             };
             let size_bytes = message.len();
-            let held_bytes = size_bytes + pending.size_bytes() + files.size_bytes();
-            reserve(&allowance, &mut reservation, 2 * held_bytes)?;
+            let block_bytes = BLOCK_COPIES * (size_bytes + pending.size_bytes());
+            reserve(&allowance, &mut reservation, block_bytes + FILE_COPIES * files.size_bytes())?;
             let batches = allowance.call(spread_for(size_bytes), || ipc::decode(message)).await?;
             missing_rows = missing_rows.saturating_sub(pending.push(batches, size_bytes) as u64);
             while let Some(block) = pending.take(files.room_rows(), missing_rows == 0) {

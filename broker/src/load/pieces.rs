@@ -32,7 +32,8 @@ impl Piece {
             .map(|(values, column)| columns::convert(values, column))
             .collect::<Result<_>>()?;
         let message = ipc::encode(&RecordBatch::try_new(schema, columns)?)?;
-        Ok(Self { message, rows: batch.num_rows() })
+        // The encoder's buffer has grown to as much as twice what it holds, and a piece is kept.
+        Ok(Self { message: Bytes::copy_from_slice(&message), rows: batch.num_rows() })
     }
 }
 
