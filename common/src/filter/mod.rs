@@ -1,0 +1,94 @@
+//! Turns a WHERE clause into the predicate that the pruners and the row filter share.
+//!
+//! [`Filter::new`] does the work that depends only on the plan. [`Filter::bind`] fills in a run's
+//! operands. The predicate holds for exactly the rows that make the clause TRUE.
+
+mod casts;
+mod combine;
+mod condition;
+mod constant;
+mod plan;
+mod prefix;
+mod subject;
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use arrow::{array::ArrayRef, datatypes::DataType};
+use tamis_proto::internal::Expr;
+use tamis_vector::Predicate;
+
+use self::{combine::Junction, condition::Condition};
+use crate::{Result, expr::Compiled};
+
+#[derive(Clone, Debug)]
+pub struct Filter {
+    root: Node,
+    input_types: Arc<[DataType]>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub predicate: Predicate,
+    /// `Predicate::Opaque(i)` holds for the rows where `opaque[i]` is TRUE.
+    pub opaque: Vec<Compiled>,
+}
+
+#[derive(Clone, Debug)]
+enum Node {
+    /// The same in every run, and without opaque parts.
+    Fixed(Predicate),
+    Junction(Junction, Vec<Node>),
+    Condition(Box<Condition>),
+    /// A pattern that a range may only narrow down, in which case the node has the last word.
+    Pattern(Box<Condition>, Box<Node>),
+    Opaque(Compiled),
+    /// Opaque, and compiled for each run because it holds operands.
+    Template(Expr),
+}
+
+impl Filter {
+    pub fn new(expr: Option<&Expr>, input_types: &[DataType]) -> Result<Self> {
+        let root = match expr {
+            Some(expr) => plan::plan(expr, input_types)?,
+            None => Node::Fixed(Predicate::ALWAYS),
+        };
+        Ok(Self { root, input_types: input_types.into() })
+    }
+
+    pub fn bind(&self, operands: &[ArrayRef]) -> Result<Bound> {
+        let mut opaque = Vec::new();
+        let predicate = self.bind_node(&self.root, operands, &mut opaque)?;
+        Ok(Bound { predicate, opaque })
+    }
+
+    fn bind_node(
+        &self,
+        node: &Node,
+        operands: &[ArrayRef],
+        opaque: &mut Vec<Compiled>,
+    ) -> Result<Predicate> {
+        let compiled = match node {
+            Node::Fixed(predicate) => return Ok(predicate.clone()),
+            Node::Junction(junction, nodes) => {
+                let parts = nodes.iter().map(|node| self.bind_node(node, operands, opaque));
+                return Ok(junction.of(parts.collect::<Result<Vec<_>>>()?));
+            }
+            Node::Condition(condition) => return Ok(condition.bind(operands)?.predicate),
+            Node::Pattern(condition, whole) => {
+                let cover = condition.bind(operands)?;
+                if cover.is_exact {
+                    return Ok(cover.predicate);
+                }
+                let whole = self.bind_node(whole, operands, opaque)?;
+                return Ok(Junction::All.of([cover.predicate, whole]));
+            }
+            Node::Opaque(compiled) => compiled.clone(),
+            Node::Template(expr) => Compiled::with_operands(expr, &self.input_types, operands)?,
+        };
+        opaque.push(compiled);
+        Ok(Predicate::Opaque(opaque.len() - 1))
+    }
+}
