@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use futures::FutureExt;
 use tamis_common::rpc;
@@ -16,7 +18,8 @@ fn join(roster: &mut Roster, port: u16, incarnation: &'static str) -> Arc<Member
 
 fn serving(roster: &mut Roster) -> Vec<Bytes> {
     roster.refresh_view();
-    roster.view.members.iter().map(|member| member.incarnation.clone()).collect()
+    let members = roster.view.members.iter();
+    Vec::from_iter(members.map(|member| member.incarnation.clone()).collect::<BTreeSet<_>>())
 }
 
 #[tokio::test]
