@@ -26,8 +26,19 @@ from bench.options import positive
 from bench.workload import Values
 
 SCENARIOS = ["lookups", "dashboard", "top-k", "streaming", "contended", "overload"]
-# Long enough to show that every scenario works, and no longer.
-QUICK = {"rows": 512 * EVENTS_SEGMENT_ROWS, "seconds": 1, "overload_seconds": 4}
+# Generous, as the callers compete with Tamis for the cores.
+REFUSAL_MS = 250
+# Tamis's default.
+DEADLINE_SECONDS = 30
+# Enough to show that every scenario works, even with a debug build on a busy machine.
+QUICK = {
+    "rows": 512 * EVENTS_SEGMENT_ROWS,
+    "seconds": 1,
+    "overload_seconds": 2,
+    "callers": 640,
+    "refusal_ms": 10_000,
+    "deadline": 300,
+}
 OVERLOAD_QUERIES = Path(__file__).with_name("overload.sql")
 # Each needs a reference answer, so there are few.
 OVERLOAD_DRAWS = 16
@@ -48,6 +59,8 @@ def arguments() -> argparse.Namespace:
     add("--seconds", type=positive, default=20, help="of each ghz scenario (%(default)s)")
     add("--overload-seconds", type=positive, default=60, help="of the overload (%(default)s)")
     add("--callers", type=positive, default=2560, help="in the overload (%(default)s)")
+    add("--refusal-ms", type=positive, default=REFUSAL_MS, help="at the p99, at most (%(default)s)")
+    add("--deadline", type=positive, default=DEADLINE_SECONDS, help="in the overload (%(default)s)")
     options.add_shared(parser, ["duckdb", "clickhouse"])
     if parser.parse_args().quick:
         parser.set_defaults(**QUICK)
@@ -95,7 +108,10 @@ def main() -> bool:
             if "overload" in args.only:
                 log.info("running overload")
                 calls = drawer.calls(OVERLOAD_QUERIES, OVERLOAD_DRAWS)
-                text, found = overload.run(tamis, judge, calls, args.callers, args.overload_seconds)
+                flood = overload.Overload(
+                    args.callers, args.overload_seconds, args.refusal_ms, args.deadline
+                )
+                text, found = overload.run(tamis, judge, calls, flood)
                 print(f"\n### Overload from {args.callers:,} callers\n\n{text}")
                 faults += found
 

@@ -27,12 +27,20 @@ CALLERS_PER_CONNECTION = 100
 # Refused callers together retry about this often. More, and this process would be timing its own
 # backlog instead of Tamis's refusals.
 RETRIES_PER_SECOND = 1000
-# A refusal's p99 must be below this: generous, as the callers compete with Tamis for the cores.
-QUICK_REFUSAL_MS = 250
-# Tamis's default deadline. An admitted call that misses it counts as an error.
-DEADLINE_SECONDS = 30
 MEMORY_PERIOD_SECONDS = 0.1
 MEMORY_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Overload:
+    """How hard to push, and what to expect."""
+
+    callers: int
+    seconds: int
+    # The p99 of refusals must not be above this.
+    refusal_ms: int
+    # An admitted call that misses this counts as an error.
+    deadline_seconds: int
 
 
 @dataclass
@@ -45,32 +53,33 @@ class _Endings:
 
 
 def run(
-    tamis: TamisSession, judge: Judge, calls: list[Call], callers: int, seconds: int
+    tamis: TamisSession, judge: Judge, calls: list[Call], overload: Overload
 ) -> tuple[str, list[str]]:
     """Return the report, and whatever went wrong."""
     start = time.perf_counter()
     with memory.sampling(tamis.process_ids(), MEMORY_PERIOD_SECONDS) as samples:
-        endings = asyncio.run(_flood(tamis.address, calls, callers, seconds))
+        endings = asyncio.run(_flood(tamis.address, calls, overload))
     elapsed = time.perf_counter() - start
 
     for (sql, reply), count in endings.replies.items():
         if fault := judge.fault(sql, rows_of(api.decode([reply]))):
             endings.errors[f"{fault}, in: {sql}"] += count
     admitted = Summary("admitted", elapsed, endings.answered_ms, endings.errors)
-    refused = Summary("refused", elapsed, endings.refused_ms)
+    refused = Summary("refused", overload.seconds, endings.refused_ms)
 
     faults = [f"{count} calls: {error}" for error, count in endings.errors.items()]
     if not endings.replies:
         faults.append("no call was answered")
     if not endings.refused_ms:
         faults.append("no call was refused, so this was no overload: raise --callers")
-    if refused.percentile(99) > QUICK_REFUSAL_MS:
-        faults.append(f"the p99 of refusals is above {QUICK_REFUSAL_MS} ms")
+    if refused.percentile(99) > overload.refusal_ms:
+        faults.append(f"the p99 of refusals is above {overload.refusal_ms} ms")
     report = f"{summary.render([admitted, refused])}\n\n{_memory_over_time(samples, elapsed)}"
     return report, [f"overload: {fault}" for fault in faults]
 
 
-async def _flood(address: str, calls: list[Call], callers: int, seconds: int) -> _Endings:
+async def _flood(address: str, calls: list[Call], overload: Overload) -> _Endings:
+    callers, seconds, deadline = overload.callers, overload.seconds, overload.deadline_seconds
     endings = _Endings()
     pause = min(callers / RETRIES_PER_SECOND, seconds)
     choose = random.Random(0)  # noqa: S311 - repeatable on purpose
@@ -80,7 +89,7 @@ async def _flood(address: str, calls: list[Call], callers: int, seconds: int) ->
         while (start := time.perf_counter()) < end:
             call = choose.choice(calls)
             try:
-                reply = await stub.Query(call.request, timeout=DEADLINE_SECONDS)
+                reply = await stub.Query(call.request, timeout=deadline)
                 endings.replies[call.sql, reply.arrow_ipc] += 1
             except grpc.aio.AioRpcError as error:
                 if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
@@ -96,7 +105,7 @@ async def _flood(address: str, calls: list[Call], callers: int, seconds: int) ->
         stubs = []
         for _ in range(0, callers, CALLERS_PER_CONNECTION):
             channel = await stack.enter_async_context(grpc.aio.insecure_channel(address, options))
-            await asyncio.wait_for(channel.channel_ready(), DEADLINE_SECONDS)
+            await asyncio.wait_for(channel.channel_ready(), deadline)
             stubs.append(api.services.QueryServiceStub(channel))
         end = time.perf_counter() + seconds
         await asyncio.gather(*(caller(stubs[i % len(stubs)], end) for i in range(callers)))
