@@ -10,6 +10,8 @@ mod grpc;
 mod harness;
 mod hostile;
 mod operation;
+mod planning;
 mod random;
+mod security;
 mod sql_files;
 mod top_k;

@@ -11,10 +11,12 @@ use rand::{
 use tamis_proto::v1::Diagnostics;
 
 use crate::harness::{
-    Cluster, LARGE, LARGE_UNBOUNDED, Layout, Oracle, PLAIN, Ranked, Shape, UNBOUNDED, seeds,
+    Cluster, LARGE, LARGE_UNBOUNDED, Layout, Oracle, PLAIN, Ranked, UNBOUNDED, seeds,
 };
 
 const SMALL_ROWS: i64 = 900;
+/// Fills several times the 1,024 buckets that a server lists, so that the rest must be bounded.
+const MEDIUM_ROWS: i64 = 12_000;
 /// Gives well over the 32,768 groups at which the engine starts to shard and bound.
 const LARGE_ROWS: i64 = 200_000;
 
@@ -166,6 +168,24 @@ async fn check_small(shape: Keys) {
     assert!(all.is_empty(), "{}", all.join("\n\n"));
 }
 
+/// Asks for the direction in which each measure can be bounded.
+#[tokio::test]
+async fn bounds_hold_for_the_buckets_that_no_server_lists() {
+    let mut all = Vec::new();
+    for seed in seeds(1) {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let shape = [Keys::Skewed, Keys::Uniform, Keys::Unique, Keys::Tied][seed as usize % 4];
+        let rows = table(rng, shape, MEDIUM_ROWS);
+        let queries = MEASURES.map(|measure| {
+            let is_ascending = measure.starts_with("MIN") || measure.contains('-');
+            let direction = DIRECTIONS[usize::from(is_ascending) * 2 + rng.random_range(0..2)];
+            dressed(rng, measure, &[(0, direction)])
+        });
+        all.extend(failures(&format!("seed {seed}, {shape:?}"), &rows, &queries, &[LARGE]).await);
+    }
+    assert!(all.is_empty(), "{}", all.join("\n\n"));
+}
+
 async fn check_large(shape: Keys, queries: &[Ranked]) {
     let rows = table(&mut StdRng::seed_from_u64(0), shape, LARGE_ROWS);
     let failures = failures(&format!("{shape:?}"), &rows, queries, &[PLAIN, UNBOUNDED]).await;
@@ -212,14 +232,14 @@ async fn many_uniform_keys() {
     check_large(Keys::Uniform, &queries).await;
 }
 
-/// Each of 12 files has 40 keys of its own that beat the winner's share on any server that holds
+/// Each of 12 files has 400 keys of its own that beat the winner's share on any server that holds
 /// fewer than 11 of the files.
 #[tokio::test]
 async fn a_winner_that_is_in_no_servers_own_top_k() {
     let cluster = Cluster::start(3);
     for file in 0..12 {
         let select = format!(
-            "SELECT 'own {file} ' || (value % 40) AS k, value / 40 AS v FROM range(440)
+            "SELECT 'own {file} ' || (value % 400) AS k, value / 400 AS v FROM range(4400)
              UNION ALL SELECT 'winner', 100 + {file}"
         );
         cluster
@@ -257,22 +277,4 @@ async fn a_partial_signed_sum_proves_nothing() {
         let answer = cluster.run_with(sql, diagnostics).await.unwrap();
         assert_eq!(answer.lines(), ["500 12", "0 0"], "{diagnostics:?}");
     }
-}
-
-/// A million keys with a sum and a count each take more than 32 MiB in any one table.
-#[tokio::test]
-async fn a_group_by_that_outgrows_its_memory_stays_exact() {
-    let cluster = Cluster::start(1);
-    let layout = Layout::new(0, 131_072);
-    let select = "SELECT value * 1000003 AS k, value % 1000 AS v FROM range(1000000)";
-    cluster.load_sql("t", layout, select).await;
-    cluster.load_sql("t", layout, "SELECT 777 * 1000003 AS k, 5001 AS v").await;
-
-    let cluster = cluster.restart(Shape { memory_limit: "32MiB", ..Shape::servers(1) });
-    let by_count = "SELECT k, COUNT(*) n FROM t GROUP BY k ORDER BY n DESC LIMIT 1";
-    assert_eq!(cluster.lines(by_count).await, ["777002331 2"]);
-    let by_mean = "SELECT k, AVG(v) m, MAX(v) FROM t GROUP BY k ORDER BY m DESC, k LIMIT 2";
-    let answer = cluster.run_with(by_mean, UNBOUNDED).await.unwrap();
-    assert_eq!(answer.lines(), ["777002331 2889 5001", "999002997 999 999"]);
-    assert_eq!(cluster.lines("SELECT SUM(v) FROM t").await, ["499505001"]);
 }

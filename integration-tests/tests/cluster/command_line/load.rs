@@ -24,7 +24,7 @@ async fn parquet_files_load_in_one_commit_and_only_once() {
     let (cluster, files) = (Cluster::start(2), Files::new());
     let part = async |name, range| {
         let select = format!(
-            "SELECT value AS n, arrow_cast('w' || value % 3, 'Dictionary(Int32, Utf8)') AS word,
+            "SELECT value AS n, arrow_cast('w' || (value % 3), 'Dictionary(Int32, Utf8)') AS word,
                     CAST(value AS DECIMAL(12, 2)) AS price FROM range({range})"
         );
         files.parquet(name, &evaluate(&select).await)

@@ -1,5 +1,6 @@
 //! The public gRPC API.
 
+mod admission;
 mod discovery;
 mod loads;
 mod params;

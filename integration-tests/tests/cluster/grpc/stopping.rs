@@ -10,8 +10,8 @@ use crate::harness::{
     Client, Cluster, Layout, Method, assert_refused, call_with_deadline, eventually, request,
 };
 
-/// Hashes 50 GB in all, a little for each segment.
-const HEAVY_ON_SERVERS: &str = "SELECT md5(repeat(word, 5000)) AS digest, COUNT(DISTINCT id) AS n
+/// Hashes 10 GB in all, a little for each file.
+const HEAVY_ON_SERVERS: &str = "SELECT md5(repeat(word, 1000)) AS digest, COUNT(DISTINCT id) AS n
                                 FROM t GROUP BY digest ORDER BY n DESC LIMIT 1";
 const HEAVY_ON_BROKER: &str = "SELECT SUM((a.id + b.id) % 7) FROM t a, t b";
 /// More than planning takes, so that the query is well under way.
@@ -20,7 +20,7 @@ const SOME_WORK: Duration = Duration::from_millis(400);
 async fn start() -> Cluster {
     let cluster = Cluster::start(2);
     let select = "SELECT value AS id, repeat('x', 95) || value AS word FROM range(100000)";
-    cluster.load_sql("t", Layout::new(20, 10_000), select).await;
+    cluster.load_sql("t", Layout::new(0, 200), select).await;
     cluster
 }
 

@@ -13,17 +13,20 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal,
 
 use super::{PATIENCE, eventually};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_tamis-under-test");
+/// `TAMIS_TEST_BINARY` names another build to test, such as an optimised one.
+fn binary() -> String {
+    env::var("TAMIS_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tamis-under-test").to_owned())
+}
 
 /// The `tamis` command.
 pub fn tamis() -> Command {
-    isolated(BINARY)
+    isolated(&binary())
 }
 
 /// The `tamis` command, able to hold only so many descriptors.
 pub fn tamis_with_open_files(limit: u32) -> Command {
     let mut command = isolated("sh");
-    command.args(["-c", &format!(r#"ulimit -n {limit} && exec "$0" "$@""#), BINARY]);
+    command.args(["-c", &format!(r#"ulimit -n {limit} && exec "$0" "$@""#), &binary()]);
     command
 }
 

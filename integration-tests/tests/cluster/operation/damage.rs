@@ -34,7 +34,7 @@ async fn a_file_that_no_server_can_read_is_named_until_it_is_restored() {
 /// Each table is one file with one bit flipped.
 #[tokio::test]
 async fn a_flipped_bit_never_changes_an_answer() {
-    let select = "SELECT value AS n, 'word ' || value % 50 AS word FROM range(600)";
+    let select = "SELECT value AS n, 'word ' || (value % 50) AS word FROM range(600)";
     let rows = evaluate(select).await;
     let cluster = Cluster::start(1);
     let tables: Vec<_> = seeds(24).map(|seed| format!("t{seed}")).collect();

@@ -1,9 +1,10 @@
 //! Faults that users of similar systems have met in operation.
 //!
-//! A caller who leaves is in `grpc::stopping`, and a GROUP BY that outgrows memory in `top_k`.
+//! A caller who leaves is in `grpc::stopping`.
 
 mod damage;
 mod failover;
+mod memory;
 #[cfg(target_os = "linux")]
 mod names;
 mod size;

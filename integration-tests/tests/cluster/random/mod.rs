@@ -9,7 +9,7 @@ use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use tamis_proto::v1::{Diagnostics, QueryStats};
 
 use self::column::Column;
-use crate::harness::{Cluster, LARGE, Layout, Oracle, PLAIN, Ranked, Shape, seeds};
+use crate::harness::{Cluster, LARGE, Layout, Oracle, PLAIN, Ranked, Shape, seeds, sized};
 
 const QUERIES_PER_SEED: usize = 30;
 const PREDICATES_PER_SEED: usize = 40;
@@ -27,7 +27,8 @@ impl Trial {
     async fn new(seed: u64) -> Self {
         let mut rng = StdRng::seed_from_u64(seed);
         // Past 1,024 rows, a segment has more than one packed block.
-        let rows = [300, 40, 2500, 700][seed as usize % 4] + rng.random_range(0..40);
+        let longest = sized(2500, 70_000) as usize;
+        let rows = [300, 40, longest, 700][seed as usize % 4] + rng.random_range(0..40);
         let columns = column::random_columns(&mut rng, rows);
         let arrays = columns.iter().map(|column| (column.name, column.array(), true));
         let batch = RecordBatch::try_from_iter_with_nullable(arrays).unwrap();
