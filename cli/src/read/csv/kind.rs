@@ -1,8 +1,9 @@
 //! The narrowest type that holds a column's values without changing any.
 
 use arrow::{
-    compute::kernels::cast_utils::Parser,
-    datatypes::{DataType, Date32Type, TimeUnit, TimestampMicrosecondType},
+    array::timezone::Tz,
+    compute::kernels::cast_utils::{Parser, string_to_datetime},
+    datatypes::{DataType, Date32Type, TimeUnit},
 };
 
 /// A double holds every integer up to this one.
@@ -89,7 +90,8 @@ impl Kind {
             let is_iso = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
             return Date32Type::parse(text).filter(|_| is_iso).map(|_| Self::Date);
         }
-        TimestampMicrosecondType::parse(text)?;
+        // Arrow's timestamp parsers go through nanoseconds, which end in the year 2262.
+        string_to_datetime(&"+00:00".parse::<Tz>().ok()?, text).ok()?;
         let has_nanos = fraction_digits(text) > MICROSECOND_DIGITS;
         Some(Self::Timestamp { has_zone: has_zone(text), has_nanos })
     }
