@@ -91,7 +91,7 @@ impl Attempt<'_> {
         let keys =
             winners.columns()[..self.program.grouped()?.keys.len()].iter().map(Order::key_of);
         let hasher = KeyHasher { bits: self.query.diagnostics.hash_bits };
-        let hashes = hasher.hash(&keys.collect::<Result<Vec<_>, _>>()?, winners.num_rows());
+        let hashes = hasher.bucket_hash(&keys.collect::<Result<Vec<_>, _>>()?, winners.num_rows());
         self.group_only(u64::BITS, hashes, &self.new_top(false)?).await.map(Found::Answer)
     }
 

@@ -13,9 +13,11 @@ use super::{
     grouped::Found,
 };
 
-/// A sketch's noise is about this many rows a bucket, until it reaches the size of a core's cache.
-const ROWS_PER_BUCKET: u64 = 128;
-const SKETCH_BITS: std::ops::RangeInclusive<u32> = 12..=18;
+/// A sketch's noise is about this many rows a bucket, until it reaches its largest size.
+const ROWS_PER_BUCKET: u64 = 16;
+/// About a core's share of the last-level cache.
+const SKETCH_BYTES: usize = 2 << 20;
+/// Collisions of 40 bits among some tens of millions of rows are fewer than this.
 const SPARE_REPEATS: usize = 1024;
 
 fn leaders_of(outcomes: Vec<Outcome>) -> Result<Vec<Leaders>> {
@@ -35,7 +37,7 @@ impl Attempt<'_> {
         if !(is_count && crowded.nearly_unique) {
             let bits =
                 (crowded.expected_rows / ROWS_PER_BUCKET).max(16 * u64::from(leaders)).ilog2();
-            let bits = bits.clamp(*SKETCH_BITS.start(), *SKETCH_BITS.end());
+            let bits = bits.min((SKETCH_BYTES / ranking.measure.cell_bytes()).ilog2());
             let step = |_| Some(Step::Sketch(internal::Sketch { bits, leaders }));
             let scored = leaders_of(
                 self.round(format!("score 2^{bits} buckets"), step, &Sink::Nowhere).await?,

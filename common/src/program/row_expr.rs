@@ -13,6 +13,9 @@ use crate::{
     expr::{Compiled, decode_values},
 };
 
+/// Whole days that make about 250 years, within which every precision and calendar agrees.
+const ORDINARY_SECONDS: i64 = 90_000 * 86_400;
+
 pub struct RowExpr {
     pub compiled: Compiled,
     pub form: Form,
@@ -87,8 +90,6 @@ fn clock_form(call: &Call, input_types: &[DataType]) -> Option<Form> {
 impl ClockField {
     /// `None` if a timestamp is so extreme that the general function has to judge it.
     pub fn of(self, timestamps: &Vector) -> Option<Vector> {
-        /// About 250 years, within which every precision and calendar agrees.
-        const ORDINARY_SECONDS: i64 = 8_000_000_000;
         let (words, limit) = (timestamps.words(), ORDINARY_SECONDS * self.ticks_per_second);
         let (min, max) = simd::min_max(words);
         if min < -limit || max > limit {
@@ -106,15 +107,15 @@ impl ClockField {
 }
 
 impl Unit {
-    fn of<const SECOND: i64>(self, ticks: &[i64]) -> Vec<i64> {
+    fn of<const SECOND: u64>(self, ticks: &[i64]) -> Vec<i64> {
+        // Unsigned division is the quicker, and whole days change no field.
+        let shifted = |tick: i64| (tick as u64).wrapping_add(ORDINARY_SECONDS as u64 * SECOND);
         match self {
-            Self::MinuteOfHour => simd::map(ticks, |t| t.rem_euclid(3600 * SECOND) / (60 * SECOND)),
-            Self::HourOfDay => {
-                simd::map(ticks, |t| t.rem_euclid(86_400 * SECOND) / (3600 * SECOND))
-            }
-            Self::StartOfMinute => simd::map(ticks, |t| t - t.rem_euclid(60 * SECOND)),
-            Self::StartOfHour => simd::map(ticks, |t| t - t.rem_euclid(3600 * SECOND)),
-            Self::StartOfDay => simd::map(ticks, |t| t - t.rem_euclid(86_400 * SECOND)),
+            Self::MinuteOfHour => simd::map(ticks, |t| (shifted(t) / (60 * SECOND) % 60) as i64),
+            Self::HourOfDay => simd::map(ticks, |t| (shifted(t) / (3600 * SECOND) % 24) as i64),
+            Self::StartOfMinute => simd::map(ticks, |t| t - (shifted(t) % (60 * SECOND)) as i64),
+            Self::StartOfHour => simd::map(ticks, |t| t - (shifted(t) % (3600 * SECOND)) as i64),
+            Self::StartOfDay => simd::map(ticks, |t| t - (shifted(t) % (86_400 * SECOND)) as i64),
         }
     }
 }

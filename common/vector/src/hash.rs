@@ -1,13 +1,17 @@
 //! Hashes of values and of group keys.
 //!
-//! A key's hash starts at [`SEED`] and [`absorb`]s one digest per column. A word is its own
-//! digest; a string's is [`digest`], which segments store so that hashing never reads the string.
+//! Both kinds of key hash take one *digest* per column. A word is its own digest; a string's is
+//! [`digest`], which segments store so that hashing never reads the string.
+//!
+//! Tables and shards use a hash that is well mixed in every bit. The buckets of a top-K need only
+//! good top bits, so their hash is the sum of each digest times its column's [`weight`]: one
+//! product per column (Dietzfelbinger's multiply-shift).
 
 use std::ops::Range;
 
-use crate::{Values, Vector, simd};
+use crate::{Texts, Values, Vector, simd};
 
-pub const SEED: u64 = 0x243f_6a88_85a3_08d3;
+const SEED: u64 = 0x243f_6a88_85a3_08d3;
 pub const NULL_DIGEST: u64 = 0x1319_8a2e_0370_7344;
 
 /// XXH3-64 with no seed. Files store it, so it can never change.
@@ -18,10 +22,15 @@ pub fn digest(bytes: &[u8]) -> u64 {
 
 /// Uses only shifts and 64-bit products, which vector instructions have.
 #[inline(always)]
-pub fn absorb(hash: u64, digest: u64) -> u64 {
+fn absorb(hash: u64, digest: u64) -> u64 {
     let mut mixed = (hash ^ digest).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     mixed = (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
     mixed ^ mixed >> 32
+}
+
+/// The multiplier of the key at a position.
+pub fn weight(position: usize) -> u64 {
+    absorb(SEED, position as u64) | 1
 }
 
 /// Hashes group keys. Tests narrow it to a few bits to force collisions.
@@ -34,8 +43,15 @@ pub struct KeyHasher {
 impl KeyHasher {
     pub fn hash(self, keys: &[Vector], rows: usize) -> Vec<u64> {
         let mut hashes = vec![SEED; rows];
-        for key in keys {
-            key.absorb_into(0..rows, &mut hashes);
+        keys.iter().for_each(|key| key.update_from_digests(0..rows, &mut hashes, absorb));
+        self.finish(&mut hashes);
+        hashes
+    }
+
+    pub fn bucket_hash(self, keys: &[Vector], rows: usize) -> Vec<u64> {
+        let mut hashes = vec![0; rows];
+        for (position, key) in keys.iter().enumerate() {
+            key.add_weighted(0..rows, weight(position), &mut hashes);
         }
         self.finish(&mut hashes);
         hashes
@@ -50,17 +66,30 @@ impl KeyHasher {
 }
 
 impl Vector {
-    /// Absorbs each of `rows` into the hash at the same offset.
-    pub fn absorb_into(&self, rows: Range<usize>, hashes: &mut [u64]) {
+    /// Adds each of `rows` to the bucket hash at the same offset.
+    pub fn add_weighted(&self, rows: Range<usize>, weight: u64, hashes: &mut [u64]) {
+        self.update_from_digests(rows, hashes, move |hash, digest| {
+            hash.wrapping_add(digest.wrapping_mul(weight))
+        });
+    }
+
+    fn update_from_digests(
+        &self,
+        rows: Range<usize>,
+        hashes: &mut [u64],
+        f: impl Fn(u64, u64) -> u64,
+    ) {
         match (&self.values, &self.nulls) {
             (Values::Words(words), None) => {
-                simd::update(hashes, &words[rows], |hash, word| absorb(hash, word as u64));
+                simd::update(hashes, &words[rows], move |hash, word| f(hash, word as u64));
             }
-            _ => {
-                for (hash, row) in hashes.iter_mut().zip(rows) {
-                    *hash = absorb(*hash, self.digest(row));
-                }
+            (Values::Texts(Texts { codes: Some(codes), digests: Some(digests), .. }), None) => {
+                simd::update_by_lookup(hashes, &codes[rows], digests, |code| code as usize, f);
             }
+            _ => hashes
+                .iter_mut()
+                .zip(rows)
+                .for_each(|(hash, row)| *hash = f(*hash, self.digest(row))),
         }
     }
 

@@ -34,6 +34,13 @@ pub fn prefetch<T>(items: &[T], index: usize) {
     let _ = (items, index);
 }
 
+/// Starts reading all of `items` into the cache, which is quicker than missing them one by one.
+pub fn prefetch_all<T>(items: &[T]) {
+    (0..items.len())
+        .step_by(64usize.div_ceil(size_of::<T>()))
+        .for_each(|index| prefetch(items, index));
+}
+
 /// For each byte, the positions of its set bits.
 static BIT_POSITIONS: [[u32; 8]; 256] = {
     let mut table = [[0; 8]; 256];
@@ -100,6 +107,22 @@ pub fn update<T: Copy, U: Copy>(targets: &mut [U], items: &[T], f: impl Fn(U, T)
         for (target, item) in targets.iter_mut().zip(items) {
             *target = f(*target, *item);
         }
+    }
+}
+
+/// Like [`update`], with the entry of `table` that each item stands for. An index past the end reads
+/// the last entry, which spares the loop a branch. Scalar loads beat the gather instructions.
+#[inline]
+pub fn update_by_lookup<T: Copy, E: Copy, U: Copy>(
+    targets: &mut [U],
+    items: &[T],
+    table: &[E],
+    index_of: impl Fn(T) -> usize,
+    f: impl Fn(U, E) -> U,
+) {
+    let Some(last) = table.len().checked_sub(1) else { return };
+    for (target, item) in targets.iter_mut().zip(items) {
+        *target = f(*target, table[index_of(*item).min(last)]);
     }
 }
 

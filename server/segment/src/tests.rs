@@ -1,7 +1,5 @@
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
-use tamis_vector::{
-    Kind, Predicate, Scalar, Strings, Test, ValueSet, Vector, first_bits, hash::SEED,
-};
+use tamis_vector::{Kind, Predicate, Scalar, Strings, Test, ValueSet, Vector, first_bits};
 
 use crate::{EncodedColumn, FileWriter, Result, Rows, SegmentFile};
 
@@ -91,9 +89,9 @@ fn reads_filters_and_statistics_agree_with_the_plain_column() {
                 let read = entries.take(&positions);
                 assert!((0..rows.len()).all(|at| read.get(at) == expected.get(at)), "seed {seed}");
             }
-            let (mut stored, mut plain) = (vec![SEED; rows.len()], vec![SEED; rows.len()]);
-            chunk.absorb_into(&rows, &mut stored);
-            expected.absorb_into(0..rows.len(), &mut plain);
+            let (mut stored, mut plain) = (vec![0; rows.len()], vec![0; rows.len()]);
+            chunk.add_weighted(&rows, 3, &mut stored);
+            expected.add_weighted(0..rows.len(), 3, &mut plain);
             assert_eq!(stored, plain, "seed {seed}");
 
             for _ in 0..10 {

@@ -10,7 +10,7 @@ use std::{
 
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use tamis_segment::{EncodedColumn, FileWriter, Result, Rows, SegmentFile, block_rows};
-use tamis_vector::{Kind, Strings, ValueSet, Vector, first_bits, hash::SEED};
+use tamis_vector::{Kind, Strings, ValueSet, Vector, first_bits};
 
 const COLUMNS: usize = 3;
 const QUICK_SEEDS: u64 = 12;
@@ -75,8 +75,8 @@ fn read_everything(path: &Path) -> Result<Vec<Option<String>>> {
             let segments = footer.segments_of(block).len();
             let rows = Rows::Range(footer.rows_of(block, 0..segments));
             answers.push(mapped.chunk(column, block).ok().map(|chunk| {
-                let (values, mut hashes) = (chunk.read(&rows), vec![SEED; rows.len()]);
-                chunk.absorb_into(&rows, &mut hashes);
+                let (values, mut hashes) = (chunk.read(&rows), vec![0; rows.len()]);
+                chunk.add_weighted(&rows, 3, &mut hashes);
                 format!(
                     "{:?}",
                     (0..rows.len()).map(|row| values.get(row)).zip(hashes).collect::<Vec<_>>()

@@ -9,7 +9,6 @@ use tamis_common::{
     program::{Measured, Shortcut},
 };
 use tamis_proto::internal::{self, Reply, reply::Outcome};
-use tamis_vector::hash::KeyHasher;
 
 use super::{exchange::Shards, replies::ending};
 use crate::scan::Scan;
@@ -39,23 +38,26 @@ pub async fn sketch(scan: &Arc<Scan>, command: internal::Sketch) -> Result<Reply
         };
         let (grouping, (block, rows)) = (shared.program.grouped()?, shared.read_again(index)?);
         let values = match measured {
-            _ if rows.is_empty() => None,
+            _ if rows.is_empty() => return Ok(ControlFlow::Continue(())),
             Measured::Rows => None,
-            Measured::Input(input) if counts_rows && grouping.inputs[input].filter.is_none() => {
+            Measured::Input(input)
+                if counts_rows && block.is_never_null(&grouping.inputs[input])? =>
+            {
                 None
             }
             Measured::Input(input) => Some(block.input(&grouping.inputs[input], &rows)?),
             Measured::Key(key) => Some(block.key(&grouping.keys[key], &rows)?),
         };
-        block.hash_keys(
-            &grouping.keys,
-            KeyHasher { bits: shared.diagnostics.hash_bits },
-            &rows,
-            |hashes, first| {
-                sketch.add(hashes, values.as_ref(), first);
-                Ok(())
-            },
-        )?;
+        let keys = shared.keys(&block)?;
+        let scoring = values.as_ref().and_then(|values| sketch.scoring_rows(values));
+        match (values, scoring) {
+            (_, Some(scoring)) if counts_rows => keys.count(&rows.take(&scoring), sketch)?,
+            (Some(values), Some(scoring)) => {
+                keys.measure(&rows.take(&scoring), Some(&values.take(&scoring)), sketch)?
+            }
+            (Some(values), None) if !counts_rows => keys.measure(&rows, Some(&values), sketch)?,
+            _ => keys.count(&rows, sketch)?,
+        }
         Ok(ControlFlow::Continue(()))
     };
     scan.start_pass();
@@ -75,9 +77,8 @@ pub async fn repeats(scan: &Arc<Scan>, command: internal::Repeats) -> Result<Sha
             Some(writer) => writer,
             None => writer.insert(filled.writer()?),
         };
-        let (keys, (block, rows)) = (&shared.program.grouped()?.keys, shared.read_again(index)?);
-        let hasher = KeyHasher { bits: shared.diagnostics.hash_bits };
-        block.hash_keys(keys, hasher, &rows, |hashes, _| Ok(filled.add(writer, hashes)?))?;
+        let (block, rows) = shared.read_again(index)?;
+        shared.keys(&block)?.hash_rows(&rows, |hashes, _| Ok(filled.add(writer, hashes)?))?;
         Ok(ControlFlow::Continue(()))
     };
     scan.start_pass();

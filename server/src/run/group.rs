@@ -15,7 +15,7 @@ use tamis_common::{
 };
 use tamis_proto::internal::{Crowded, Group, Hold, reply::Outcome};
 use tamis_segment::Rows;
-use tamis_vector::{Vector, hash::KeyHasher, set_bits};
+use tamis_vector::{Vector, set_bits};
 
 use super::{
     Replies,
@@ -64,13 +64,7 @@ impl Pass {
         self.rows_read.fetch_add(self.scan.rows_in(&self.scan.morsels[index]), Relaxed);
         self.rows_passed.fetch_add(rows.len(), Relaxed);
         if let Some(candidates) = &self.candidates {
-            let (mut positions, hasher) =
-                (Vec::new(), KeyHasher { bits: self.scan.diagnostics.hash_bits });
-            block.hash_keys(&self.program.grouped()?.keys, hasher, &rows, |hashes, first| {
-                candidates.select(hashes, first as u32, &mut positions);
-                Ok(())
-            })?;
-            rows = rows.take(&positions);
+            rows = self.scan.keys(&block)?.select(&rows, candidates)?;
         }
         for first in (0..rows.len()).step_by(BATCH_ROWS) {
             self.add(worker, &block, rows.slice(first..rows.len().min(first + BATCH_ROWS)))?;

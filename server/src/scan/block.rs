@@ -125,6 +125,12 @@ impl<'a> Block<'a> {
         })
     }
 
+    /// Whether that can be told without computing [`Self::input`].
+    pub fn is_never_null(&self, input: &Input) -> Result<bool> {
+        let column = input.value.column().filter(|_| input.filter.is_none());
+        column.map_or(Ok(false), |column| Ok(!self.chunk(column)?.has_nulls()))
+    }
+
     /// An aggregate's argument, which is NULL for the rows that its FILTER leaves out.
     pub fn input(&self, input: &Input, rows: &Rows) -> Result<Vector> {
         let passed =

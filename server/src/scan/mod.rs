@@ -18,10 +18,11 @@ use tamis_aggregate::Reservation;
 use tamis_common::{Allowance, Result, Spread, filter::Bound, program::Program};
 use tamis_proto::v1::{Diagnostics, QueryStats};
 use tamis_segment::{Footer, Rows};
-use tamis_vector::{Predicate, Verdict, first_bits, set_bits};
+use tamis_vector::{Predicate, Verdict, first_bits, hash::KeyHasher, set_bits};
 
 use crate::holdings::HeldFile;
 pub use block::Block;
+use keys::Keys;
 pub use prune::Morsel;
 use prune::{Pruned, Pruner};
 
@@ -243,6 +244,11 @@ impl Scan {
             morsel.block as usize,
             &self.program.column_types,
         )
+    }
+
+    pub fn keys<'a>(&'a self, block: &'a Block<'a>) -> Result<Keys<'a>> {
+        let hasher = KeyHasher { bits: self.diagnostics.hash_bits };
+        Ok(Keys { block, exprs: &self.program.grouped()?.keys, hasher })
     }
 
     /// Notes that statistics have answered for a morsel.

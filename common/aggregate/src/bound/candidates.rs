@@ -1,44 +1,48 @@
 //! The buckets whose rows are grouped exactly.
 
 use hashbrown::HashSet;
-use tamis_vector::simd;
 
-/// A bitmap over this many bits of hash fits the first-level cache.
-const BITMAP_BITS: u32 = 18;
+/// A flag for each value of this many bits of hash stays in a core's own cache.
+const MARK_BITS: u32 = 17;
 
 pub struct Candidates {
     bits: u32,
-    bitmap: Vec<u32>,
-    /// Needed only where buckets are finer than the bitmap.
+    marks: Box<[bool; 1 << MARK_BITS]>,
+    /// Needed only where buckets are finer than the marks.
     exact: Option<HashSet<u64>>,
 }
 
 impl Candidates {
     /// A bucket is the top `bits` bits of a key's hash, for `bits` from 1 to 64.
     pub fn new(bits: u32, buckets: &[u64]) -> Self {
-        let coarse_bits = bits.min(BITMAP_BITS);
-        let mut bitmap = vec![0u32; (1usize << coarse_bits).div_ceil(32)];
-        for coarse in buckets.iter().map(|bucket| (bucket >> (bits - coarse_bits)) as usize) {
-            bitmap[coarse / 32] |= 1 << (coarse % 32);
+        let mut marks = Box::new([false; 1 << MARK_BITS]);
+        for bucket in buckets {
+            let first = (bucket << (64 - bits) >> (64 - MARK_BITS)) as usize;
+            marks[first..][..1 << MARK_BITS.saturating_sub(bits)].fill(true);
         }
-        Self {
-            bits,
-            bitmap,
-            exact: (bits > coarse_bits).then(|| buckets.iter().copied().collect()),
-        }
+        Self { bits, marks, exact: (bits > MARK_BITS).then(|| buckets.iter().copied().collect()) }
     }
 
     /// Appends `first` plus the position of each hash that is in a candidate bucket.
     pub fn select(&self, hashes: &[u64], first: u32, positions: &mut Vec<u32>) {
-        let (bitmap, shift) = (&self.bitmap[..], 64 - self.bits.min(BITMAP_BITS));
-        let last = bitmap.len() - 1;
-        let mut found = simd::select(hashes, first, move |hash| {
-            let coarse = (hash >> shift) as usize;
-            bitmap[(coarse / 32).min(last)] >> (coarse % 32) & 1 == 1
-        });
-        if let Some(exact) = &self.exact {
-            found.retain(|at| exact.contains(&(hashes[(at - first) as usize] >> (64 - self.bits))));
+        let is_marked = |hash: u64| self.marks[(hash >> (64 - MARK_BITS)) as usize];
+        let is_candidate = |hash: u64| {
+            is_marked(hash)
+                && self
+                    .exact
+                    .as_ref()
+                    .is_none_or(|exact| exact.contains(&(hash >> (64 - self.bits))))
+        };
+        let (eights, rest) = hashes.as_chunks::<8>();
+        // Most rows lose, so eight share a branch.
+        for (eight, first) in eights.iter().zip((first..).step_by(8)) {
+            if eight.iter().fold(false, |any, &hash| any | is_marked(hash)) {
+                positions.extend(
+                    (first..).zip(eight).filter(|(_, hash)| is_candidate(**hash)).map(|(at, _)| at),
+                );
+            }
         }
-        positions.extend(found);
+        let rest = (first + 8 * eights.len() as u32..).zip(rest);
+        positions.extend(rest.filter(|(_, hash)| is_candidate(**hash)).map(|(at, _)| at));
     }
 }

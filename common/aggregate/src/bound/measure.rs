@@ -1,7 +1,7 @@
 //! How the first sort key of a grouped query turns into scores.
 
 use arrow::datatypes::DataType;
-use tamis_vector::{Scalar, Vector, word};
+use tamis_vector::{Kind, Scalar, Vector, word};
 
 use crate::Direction;
 
@@ -20,6 +20,13 @@ pub enum Measure {
     Extreme,
 }
 
+impl Measure {
+    /// What a sketch takes for each bucket.
+    pub fn cell_bytes(self) -> usize {
+        if self == Self::Count { size_of::<u16>() } else { size_of::<u64>() }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Ranking {
     pub measure: Measure,
@@ -31,6 +38,13 @@ pub struct Ranking {
 }
 
 impl Ranking {
+    /// Whether each value's word is the number itself.
+    pub(super) fn has_signed_words(&self, values: &Vector) -> bool {
+        values.kind() == Kind::Words
+            && !self.value_type.is_floating()
+            && self.value_type != DataType::UInt64
+    }
+
     /// A value's contribution to a sum, signed so that more is better.
     #[inline]
     pub(super) fn amount(&self, value: Scalar<'_>) -> f64 {

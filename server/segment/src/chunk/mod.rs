@@ -3,6 +3,7 @@
 //! Every row holds a *code*, and a larger code always means a larger value. So each comparison
 //! becomes a range of codes, tested on the packed lanes without decoding a value.
 
+mod bucket;
 mod dictionary;
 mod filter;
 mod read;
@@ -58,6 +59,10 @@ impl<'a> Chunk<'a> {
         };
         let validity = validity.transpose()?;
         Ok(Self { codes, max_code, meaning, validity, sorted: flags & SORTED != 0 })
+    }
+
+    pub fn has_nulls(&self) -> bool {
+        self.validity.is_some()
     }
 
     #[inline]

@@ -3,12 +3,7 @@
 use std::sync::Arc;
 
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
-use tamis_vector::{
-    Texts, Values, Vector,
-    hash::{NULL_DIGEST, absorb},
-    lanes::Lane,
-    simd, with_lanes,
-};
+use tamis_vector::{Texts, Values, Vector, lanes::Lane, simd, with_lanes};
 
 use super::{Chunk, Meaning};
 use crate::Rows;
@@ -47,22 +42,21 @@ impl Chunk<'_> {
         Some((self.entries(&used).spread(&in_place, used.len() + 1), positions))
     }
 
-    /// Absorbs each row's digest into the hash at the same position, reading no string.
-    pub fn absorb_into(&self, rows: &Rows, hashes: &mut [u64]) {
-        if self.validity.is_none() {
-            return self.update_from_digests(rows, hashes, absorb);
-        }
-        let mut digests = vec![0; rows.len()];
-        self.update_from_digests(rows, &mut digests, |_, digest| digest);
-        for (position, (hash, digest)) in hashes.iter_mut().zip(digests).enumerate() {
-            let valid = self.is_valid(rows.get(position));
-            *hash = absorb(*hash, if valid { digest } else { NULL_DIGEST });
-        }
-    }
-
-    fn update_from_digests<U: Copy>(&self, rows: &Rows, out: &mut [U], f: impl Fn(U, u64) -> U) {
-        let entries = match &self.meaning {
-            &Meaning::Linear { base, step } => {
+    pub(super) fn update_from_digests<U: Copy>(
+        &self,
+        rows: &Rows,
+        out: &mut [U],
+        f: impl Fn(U, u64) -> U,
+    ) {
+        let entries = match self.meaning {
+            Meaning::Linear { base, step: 1 } => {
+                return with_lanes!(self.codes, |codes| rows.update(
+                    out,
+                    codes,
+                    move |old, code| f(old, code.get().wrapping_add(base as u64))
+                ));
+            }
+            Meaning::Linear { base, step } => {
                 return with_lanes!(self.codes, |codes| rows.update(
                     out,
                     codes,
@@ -71,11 +65,46 @@ impl Chunk<'_> {
                     }
                 ));
             }
-            Meaning::Words(entries) => *entries,
-            Meaning::Texts(dictionary) => dictionary.digests,
+            _ => self.dictionary_digests(),
         };
-        with_lanes!(self.codes, |codes| rows
-            .update(out, codes, move |old, code| f(old, entries[code.get() as usize].get())));
+        let f = move |old, entry: [u8; 8]| f(old, entry.get());
+        with_lanes!(self.codes, |codes| match rows {
+            Rows::Range(range) => {
+                simd::update_by_lookup(
+                    out,
+                    &codes[range.clone()],
+                    entries,
+                    |code| code.get() as usize,
+                    f,
+                );
+            }
+            Rows::List(list) => {
+                simd::update_by_lookup(
+                    out,
+                    list,
+                    entries,
+                    |row| codes[row as usize].get() as usize,
+                    f,
+                );
+            }
+        });
+    }
+
+    /// Each entry's digest. A linear chunk has none.
+    pub(super) fn dictionary_digests(&self) -> &[[u8; 8]] {
+        match &self.meaning {
+            Meaning::Linear { .. } => &[],
+            Meaning::Words(entries) => entries,
+            Meaning::Texts(dictionary) => dictionary.digests,
+        }
+    }
+
+    /// Prepares for this many rows to be read or hashed.
+    pub fn prefetch_for(&self, rows: usize) {
+        // With a row for every cache line, nearly all lines will be needed.
+        if rows >= self.dictionary_digests().len() / 8 {
+            simd::prefetch_all(self.dictionary_digests());
+        }
     }
 
     /// Which rows are NULL, if any is.

@@ -1,0 +1,95 @@
+//! A chunk as a group key whose rows are only being sorted into buckets. No string is read.
+
+use std::ops::Range;
+
+use tamis_vector::{hash::NULL_DIGEST, lanes::Lane, simd, with_lanes};
+
+use super::{Chunk, Meaning};
+use crate::Rows;
+
+/// Up to this many codes are compared with each row in vector registers.
+const COMPARED_CODES: usize = 8;
+
+impl Chunk<'_> {
+    /// Adds each row to the bucket hash at the same position.
+    pub fn add_weighted(&self, rows: &Rows, weight: u64, hashes: &mut [u64]) {
+        let add = move |hash: u64, digest: u64| hash.wrapping_add(digest.wrapping_mul(weight));
+        match (self.validity, &self.meaning) {
+            (None, &Meaning::Linear { base, step }) => {
+                let (base, step) = ((base as u64).wrapping_mul(weight), step.wrapping_mul(weight));
+                with_lanes!(self.codes, |codes| rows.update(hashes, codes, move |hash, code| {
+                    hash.wrapping_add(base).wrapping_add(code.get().wrapping_mul(step))
+                }));
+            }
+            (None, _) => self.update_from_digests(rows, hashes, add),
+            (Some(_), _) => {
+                let mut digests = vec![0; rows.len()];
+                self.update_from_digests(rows, &mut digests, |_, digest| digest);
+                for (position, (hash, digest)) in hashes.iter_mut().zip(digests).enumerate() {
+                    *hash = add(
+                        *hash,
+                        if self.is_valid(rows.get(position)) { digest } else { NULL_DIGEST },
+                    );
+                }
+            }
+        }
+    }
+
+    /// How many codes there are, if working once per code beats working once for each of `rows`.
+    pub fn codes_to_visit(&self, rows: usize) -> Option<usize> {
+        (self.validity.is_none() && self.max_code < rows as u64).then(|| self.max_code as usize + 1)
+    }
+
+    /// Sets the bucket hash of each of `codes`, for a key of this one column.
+    pub fn hash_codes(&self, codes: Range<usize>, weight: u64, hashes: &mut [u64]) {
+        if let Meaning::Linear { .. } = self.meaning {
+            let digests = codes.map(|code| self.word(code as u64) as u64);
+            hashes
+                .iter_mut()
+                .zip(digests)
+                .for_each(|(hash, digest)| *hash = digest.wrapping_mul(weight));
+        } else {
+            let digests = &self.dictionary_digests()[codes];
+            simd::update(hashes, digests, move |_, digest| digest.get().wrapping_mul(weight));
+        }
+    }
+
+    /// How many of `rows` hold each code, given that [`Self::codes_to_visit`] is some.
+    pub fn count_codes(&self, rows: &Rows) -> Vec<u32> {
+        let mut counts = vec![0u32; self.max_code as usize + 1];
+        with_lanes!(self.codes, |codes| match rows {
+            Rows::Range(range) => {
+                // Neighbours often share a code, and an increment would wait for the one before.
+                let codes = &codes[range.clone()];
+                let quarter = codes.len() / 4;
+                let [a, b, c, d] = [0, 1, 2, 3].map(|part| &codes[part * quarter..][..quarter]);
+                for row in 0..quarter {
+                    [a[row], b[row], c[row], d[row]]
+                        .iter()
+                        .for_each(|code| counts[code.get() as usize] += 1);
+                }
+                codes[4 * quarter..].iter().for_each(|code| counts[code.get() as usize] += 1);
+            }
+            Rows::List(list) =>
+                list.iter().for_each(|&row| counts[codes[row as usize].get() as usize] += 1),
+        });
+        counts
+    }
+
+    /// The rows that hold one of `wanted`, given that [`Self::codes_to_visit`] is some.
+    pub fn rows_with_codes(&self, wanted: &[u32], rows: &Rows) -> Rows {
+        let Some(&first) = wanted.first() else { return Rows::NONE };
+        if wanted.len() <= COMPARED_CODES {
+            let wanted: [u64; COMPARED_CODES] =
+                std::array::from_fn(|at| (*wanted.get(at).unwrap_or(&first)).into());
+            return with_lanes!(self.codes, |lanes| rows.select(lanes, move |code| {
+                wanted
+                    .iter()
+                    .fold(false, |found, &wanted| found | (code.narrow() == code.sibling(wanted)))
+            }));
+        }
+        let mut is_wanted = vec![false; self.max_code as usize + 1];
+        wanted.iter().for_each(|&code| is_wanted[code as usize] = true);
+        with_lanes!(self.codes, |lanes| rows.select(lanes, |code| is_wanted[code.get() as usize]))
+    }
+}
