@@ -5,11 +5,14 @@
 
 mod cache;
 mod context;
+mod dialect;
 mod explain;
 mod limits;
 mod lower;
 mod names;
 mod operands;
+mod optimizer;
+mod outputs;
 mod parse;
 mod plan;
 mod planner;

@@ -8,22 +8,21 @@ use std::{
 use arrow::{
     array::{ArrayRef, RecordBatch, StringArray},
     datatypes::{DataType, Field, Schema, SchemaRef},
-    util::display::array_value_to_string,
 };
 use futures::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
-use tamis_common::{Result, expr::describe};
+use tamis_common::{
+    Result,
+    expr::{describe, encode_values},
+};
 use tamis_proto::{
-    internal::{Aggregate, Expr, Input, SortKey, aggregate::Function},
+    internal::{Aggregate, Expr, Input, SortKey, aggregate::Function, expr::Kind},
     v1::QueryStats,
 };
 
 use super::plan::{Pushed, Run};
-
-/// How many values of a list are shown.
-const SHOWN_VALUES: usize = 5;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -102,12 +101,9 @@ fn plan_lines(run: &Run) -> Vec<String> {
         let steps = steps(fragment, &table.schema).into_iter().filter(|(_, text)| !text.is_empty());
         lines.extend(steps.map(|(step, text)| format!("  {step}: {text}")));
     }
-    if !run.operands.is_empty() {
-        let operands = (1..)
-            .zip(&run.operands)
-            .map(|(number, values)| format!("?{number} = {}", operand(values)));
-        lines.push(format!("Operands: {}", list(operands)));
-    }
+    let operands = (1..).zip(&run.operands);
+    lines
+        .extend(operands.map(|(number, values)| format!("Operand ?{number}: {}", operand(values))));
     lines
 }
 
@@ -116,16 +112,8 @@ fn list(items: impl Iterator<Item = String>) -> String {
 }
 
 fn operand(values: &ArrayRef) -> String {
-    let value = |row| match array_value_to_string(values, row) {
-        Ok(text) if !values.is_null(row) => text,
-        _ => "NULL".to_owned(),
-    };
-    let shown = list((0..values.len().min(SHOWN_VALUES)).map(value));
-    match values.len() {
-        1 => shown,
-        ..=SHOWN_VALUES => format!("({shown})"),
-        count => format!("({shown} and {} more)", count - SHOWN_VALUES),
-    }
+    let literal = Expr { kind: encode_values(values).ok().map(Kind::Literal) };
+    Names(Vec::new()).all([&literal])
 }
 
 /// Describes expressions over columns with these names.

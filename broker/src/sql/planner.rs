@@ -8,42 +8,33 @@ use arrow::{
 };
 use datafusion::{
     common::{
-        ScalarValue,
+        DataFusionError, ScalarValue, SchemaError,
         tree_node::{Transformed, TreeNode},
     },
     logical_expr::{Expr, LogicalPlan, Volatility},
-    optimizer::{
-        Analyzer, ApplyOrder, Optimizer, OptimizerConfig, OptimizerContext, OptimizerRule,
-    },
+    optimizer::Analyzer,
     sql::{
         planner::{ParserOptions, PlannerContext, SqlToRel},
         sqlparser::ast,
     },
 };
-use tamis_common::{Control, Result, catalog::Snapshot, expr::substitute, functions};
+use tamis_common::{Control, Error, Result, catalog::Snapshot, expr::substitute, functions};
 
 use super::{
     context::{Context, Library, Stored, any_expr, rewrite_exprs},
-    limits, lower, names,
+    dialect, limits, lower, names,
     operands::{Operands, position_of},
+    optimizer::Optimizer,
+    outputs::OutputNames,
     parse::{self, Select},
     plan::{Plan, Table},
     shape::{Shape, Shaped, missing_param},
 };
 
-/// Rules that would break a fragment into pieces that servers cannot run as one.
-const DROPPED_RULES: [&str; 5] = [
-    "single_distinct_aggregation_to_group_by",
-    "common_sub_expression_eliminate",
-    "extract_leaf_expressions",
-    "push_down_leaf_projections",
-    "eliminate_group_by_constant",
-];
-
 pub struct Planner {
     library: Library,
     analyzer: Analyzer,
-    rules: Vec<Arc<dyn OptimizerRule + Send + Sync>>,
+    optimizer: Optimizer,
 }
 
 pub struct Job {
@@ -67,9 +58,11 @@ impl Default for Planner {
         let mut analyzers = vec![functions::exact_coercion()];
         analyzers.extend(Analyzer::new().rules);
         analyzers.push(functions::exact_arithmetic());
-        let mut rules = Optimizer::new().rules;
-        rules.retain(|rule| !DROPPED_RULES.contains(&rule.name()));
-        Self { library: Library::default(), analyzer: Analyzer::with_rules(analyzers), rules }
+        Self {
+            library: Library::default(),
+            analyzer: Analyzer::with_rules(analyzers),
+            optimizer: Optimizer::default(),
+        }
     }
 }
 
@@ -77,7 +70,9 @@ impl Planner {
     pub fn plan(&self, job: Job, control: &Arc<Control>) -> Result<Planned> {
         let Job { mut select, named, shaped, now } = job;
         let (shape, mode) = (&shaped.shape, select.mode);
-        let names = names::respell(&mut select, &named);
+        let names = OutputNames::assign(&mut select.query);
+        names::respell(&mut select, &named);
+        dialect::adapt(&mut select.query)?;
         let (snapshots, tables) = number_tables(&select.query, &named)?;
         let bound = self.bind(select.query, tables, shape)?;
         limits::check_plan(&bound)?;
@@ -86,8 +81,8 @@ impl Planner {
         let (slotted, formulas) = Operands::extract(analyzed, shape)?;
         let mut operands = formulas.evaluate(&shaped.values)?;
         let mut is_reusable = !any_expr(&slotted, depends_on_time);
-        let optimized = self.optimize(slotted, now, control)?;
-        let schema = result_schema(&optimized, names);
+        let optimized = self.optimizer.optimize(slotted, now, control)?;
+        let schema = result_schema(&optimized, &names);
 
         let mut lowered = lower::lower(optimized.clone(), &snapshots, control)?;
         // Only the filters of fragments take operands. Elsewhere they must become literals again.
@@ -127,7 +122,8 @@ impl Planner {
         let mut scope = PlannerContext::new().with_prepare_param_data_types(fields.collect());
         let context = Context { library: &self.library, tables };
         let plan = SqlToRel::new_with_options(&context, options)
-            .sql_statement_to_plan_with_context(ast::Statement::Query(query), &mut scope)?;
+            .sql_statement_to_plan_with_context(ast::Statement::Query(query), &mut scope)
+            .map_err(binding_error)?;
         let inline = |expr: Expr| {
             let Expr::Placeholder(placeholder) = &expr else { return Ok(Transformed::no(expr)) };
             match position_of(&placeholder.id) {
@@ -144,20 +140,6 @@ impl Planner {
             return Ok(plan);
         }
         Ok(rewrite_exprs(plan, |expr| expr.transform(inline))?)
-    }
-
-    fn optimize(
-        &self,
-        plan: LogicalPlan,
-        now: SystemTime,
-        control: &Arc<Control>,
-    ) -> Result<LogicalPlan> {
-        let checkpoint: Arc<dyn OptimizerRule + Send + Sync> =
-            Arc::new(Checkpoint(control.clone()));
-        let rules = self.rules.iter().flat_map(|rule| [checkpoint.clone(), rule.clone()]).collect();
-        let context = OptimizerContext::new_with_config_options(functions::config().clone())
-            .with_query_execution_start_time(now.into());
-        Ok(Optimizer::with_rules(rules).optimize(plan, &context, |_, _| {})?)
     }
 }
 
@@ -185,37 +167,22 @@ fn depends_on_time(expr: &Expr) -> bool {
     matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility == Volatility::Stable)
 }
 
-fn result_schema(plan: &LogicalPlan, mut names: Vec<Option<String>>) -> SchemaRef {
-    let fields = plan.schema().fields();
-    // A wildcard has put the names out of step with the columns.
-    if names.len() != fields.len() {
-        names = vec![None; fields.len()];
-    }
-    let fields = fields.iter().zip(names).map(|(field, name)| {
-        Field::new(name.unwrap_or_else(|| field.name().clone()), field.data_type().clone(), true)
+fn result_schema(plan: &LogicalPlan, names: &OutputNames) -> SchemaRef {
+    let fields = plan.schema().fields().iter().enumerate().map(|(position, field)| {
+        Field::new(names.get(position, field.name()), field.data_type().clone(), true)
     });
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
-/// Stops the optimizer between two rules once the deadline has passed.
-#[derive(Debug)]
-struct Checkpoint(Arc<Control>);
-
-impl OptimizerRule for Checkpoint {
-    fn name(&self) -> &str {
-        "checkpoint"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        None
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> datafusion::common::Result<Transformed<LogicalPlan>> {
-        self.0.check()?;
-        Ok(Transformed::no(plan))
+/// DataFusion's own text lists other columns even when it has one to suggest, and advises settings
+/// that Tamis does not have.
+fn binding_error(error: DataFusionError) -> Error {
+    let is_unknown_column = matches!(error.find_root(), DataFusionError::SchemaError(cause, _)
+        if matches!(**cause, SchemaError::FieldNotFound { .. }));
+    match error.into() {
+        Error::Invalid(text) if is_unknown_column && text.contains("Did you mean") => {
+            Error::Invalid(text.lines().next().unwrap_or_default().to_owned())
+        }
+        other => other,
     }
 }

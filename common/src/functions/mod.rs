@@ -24,6 +24,7 @@ use arrow::datatypes::{Field, FieldRef};
 use datafusion::{
     config::ConfigOptions,
     execution::SessionStateDefaults,
+    functions_aggregate::variance::var_samp_udaf,
     logical_expr::{AggregateUDF, ScalarUDF, ScalarUDFImpl},
 };
 
@@ -50,7 +51,8 @@ pub fn scalar() -> &'static HashMap<String, Arc<ScalarUDF>> {
 pub fn aggregate() -> &'static HashMap<String, Arc<AggregateUDF>> {
     static FUNCTIONS: LazyLock<HashMap<String, Arc<AggregateUDF>>> = LazyLock::new(|| {
         let defaults = SessionStateDefaults::default_aggregate_functions().into_iter();
-        let added = [group_concat::function(), percentile_disc::function()].map(Arc::new);
+        let variance = var_samp_udaf().as_ref().clone().with_aliases(["variance"]);
+        let added = [group_concat::function(), percentile_disc::function(), variance].map(Arc::new);
         by_name(defaults.map(sum::exact).chain(added), |udf| (udf.name(), udf.aliases()))
     });
     &FUNCTIONS

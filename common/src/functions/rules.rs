@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::{
     common::{
         DFSchema, Result,
@@ -18,7 +18,7 @@ use datafusion::{
 
 use super::{checked::Arithmetic, floats, group_concat};
 
-/// Runs before `TypeCoercion`. Compares REAL with an integer as DOUBLE, and spells GROUP_CONCAT as
+/// Runs before `TypeCoercion`. Picks the types of some comparisons, and spells GROUP_CONCAT as
 /// STRING_AGG.
 pub fn exact_coercion() -> Arc<dyn AnalyzerRule + Send + Sync> {
     Arc::new(Rule::Coercion)
@@ -63,7 +63,7 @@ impl Rule {
             let name = (!is_sort).then(|| names.save(&expr));
             let mut rewritten = expr.transform_up(|expr| match self {
                 Self::Coercion => group_concat::rewrite(expr, &schema)?
-                    .transform_data(|expr| Ok(types.widen_reals(expr))),
+                    .transform_data(|expr| Ok(types.coerce_comparison(expr))),
                 Self::Arithmetic => Ok(types.make_exact(expr)),
             })?;
             if is_sort && self == Self::Arithmetic {
@@ -90,8 +90,8 @@ impl Types<'_> {
         expr.get_type(self.0).is_ok_and(|data_type| test(&data_type))
     }
 
-    /// DataFusion would round the integer to a REAL, and find 16777217 equal to 16777216.
-    fn widen_reals(self, mut expr: Expr) -> Transformed<Expr> {
+    /// Picks a comparison's type where DataFusion's choice would lose something.
+    fn coerce_comparison(self, mut expr: Expr) -> Transformed<Expr> {
         let mut sides: Vec<&mut Expr> = match &mut expr {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => {
                 vec![left, right]
@@ -100,13 +100,31 @@ impl Types<'_> {
             Expr::InList(list) => [&mut *list.expr].into_iter().chain(&mut list.list).collect(),
             _ => return Transformed::no(expr),
         };
+        let changed = self.widen_real(&mut sides) || self.keep_microseconds(&mut sides);
+        Transformed::new_transformed(expr, changed)
+    }
+
+    /// DataFusion would round the integer to a REAL, and find 16777217 equal to 16777216.
+    fn widen_real(self, sides: &mut [&mut Expr]) -> bool {
         let is_real = |side: &Expr| self.is(side, |data_type| *data_type == DataType::Float32);
         let real = sides.iter().position(|side| is_real(side));
-        match real.filter(|_| sides.iter().any(|side| self.is(side, DataType::is_integer))) {
-            Some(real) => *sides[real] = cast(std::mem::take(sides[real]), DataType::Float64),
-            None => return Transformed::no(expr),
-        }
-        Transformed::yes(expr)
+        let real = real.filter(|_| sides.iter().any(|side| self.is(side, DataType::is_integer)));
+        real.map(|real| *sides[real] = cast(std::mem::take(sides[real]), DataType::Float64))
+            .is_some()
+    }
+
+    /// DataFusion would compare a timestamp with a date or a text in nanoseconds, which cannot
+    /// hold `'9999-12-31'`.
+    fn keep_microseconds(self, sides: &mut [&mut Expr]) -> bool {
+        let coarse = sides.iter().find_map(|side| match side.get_type(self.0) {
+            Ok(DataType::Timestamp(unit, zone)) if unit != TimeUnit::Nanosecond => Some(zone),
+            _ => None,
+        });
+        let Some(zone) = coarse else { return false };
+        let is_converted = |from: &DataType| from.is_string() || *from == DataType::Date32;
+        let to = DataType::Timestamp(TimeUnit::Microsecond, zone);
+        let converted = sides.iter_mut().filter(|side| self.is(side, is_converted));
+        converted.map(|side| **side = cast(std::mem::take(*side), to.clone())).count() > 0
     }
 
     fn make_exact(self, expr: Expr) -> Transformed<Expr> {

@@ -1,0 +1,107 @@
+//! Rewrites the SQL that DataFusion's planner would refuse, and refuses what it would ignore.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    DataType, Distinct, Expr, Fetch, LimitClause, OrderBy, OrderByKind, Query, Select, SelectItem,
+    SetExpr, TableFactor, Value, VisitMut, VisitorMut,
+};
+use tamis_common::{Error, Result};
+
+use super::types;
+
+pub fn adapt(query: &mut Query) -> Result<()> {
+    let unsupported = |clause| Err(Error::Invalid(format!("{clause} is not supported")));
+    query.visit(&mut Adapter).break_value().map_or(Ok(()), unsupported)
+}
+
+struct Adapter;
+
+fn refuse<const N: usize>(clauses: [(bool, &'static str); N]) -> ControlFlow<&'static str> {
+    clauses.into_iter().try_for_each(|(is_present, name)| {
+        if is_present { ControlFlow::Break(name) } else { ControlFlow::Continue(()) }
+    })
+}
+
+fn number(value: usize) -> Expr {
+    Expr::value(Value::Number(value.to_string(), false))
+}
+
+/// `FETCH FIRST n ROWS ONLY` is the standard's way to write LIMIT.
+fn fetch_as_limit(query: &mut Query) {
+    let Some(Fetch { with_ties: false, percent: false, quantity }) = &mut query.fetch else {
+        return;
+    };
+    let unlimited = LimitClause::LimitOffset { limit: None, offset: None, limit_by: Vec::new() };
+    if let LimitClause::LimitOffset { limit: limit @ None, .. } =
+        query.limit_clause.get_or_insert(unlimited)
+    {
+        *limit = quantity.take().or(Some(number(1)));
+        query.fetch = None;
+    }
+}
+
+/// After DISTINCT, the planner does not find a sort key among the items that have aliases.
+fn order_by_position(query: &mut Query) {
+    let SetExpr::Select(select) = &*query.body else { return };
+    let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &mut query.order_by else {
+        return;
+    };
+    let is_named = |item: &&SelectItem| {
+        matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
+    };
+    for key in keys.iter_mut().filter(|_| select.distinct == Some(Distinct::Distinct)) {
+        let is_key = |item: &SelectItem| matches!(item, SelectItem::ExprWithAlias { expr, .. } if *expr == key.expr);
+        // A name or a number already means one of the items.
+        if !matches!(key.expr, Expr::Identifier(_) | Expr::Value(_))
+            && let Some(position) = select.projection.iter().take_while(is_named).position(is_key)
+        {
+            key.expr = number(position + 1);
+        }
+    }
+}
+
+impl VisitorMut for Adapter {
+    type Break = &'static str;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<&'static str> {
+        fetch_as_limit(query);
+        order_by_position(query);
+        refuse([
+            (query.settings.is_some(), "SETTINGS"),
+            (query.format_clause.is_some(), "FORMAT"),
+            (query.for_clause.is_some() || !query.locks.is_empty(), "FOR"),
+        ])
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<&'static str> {
+        refuse([
+            (select.prewhere.is_some(), "PREWHERE"),
+            (!select.connect_by.is_empty(), "CONNECT BY"),
+            (select.exclude.is_some(), "EXCLUDE after a list of columns"),
+        ])
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<&'static str> {
+        match factor {
+            TableFactor::Table { sample, version, partitions, .. } => refuse([
+                (sample.is_some(), "TABLESAMPLE"),
+                (version.is_some(), "a table's version in SQL"),
+                (!partitions.is_empty(), "PARTITION"),
+            ]),
+            TableFactor::Derived { sample, .. } => refuse([(sample.is_some(), "TABLESAMPLE")]),
+            _ => ControlFlow::Continue(()),
+        }
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<&'static str> {
+        // The same precision as such a literal has in a slot.
+        if let Expr::TypedString(literal) = expr
+            && let DataType::Timestamp(digits @ None, _) = &mut literal.data_type
+            && !types::needs_nanoseconds(&literal.value.to_string())
+        {
+            *digits = Some(types::MICROSECOND_DIGITS as u64);
+        }
+        ControlFlow::Continue(())
+    }
+}
