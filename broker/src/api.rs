@@ -8,5 +8,6 @@ mod grpc;
 mod operator;
 mod replies;
 mod running;
+mod tokens;
 
-pub use self::{gateway::Gateway, grpc::routes};
+pub use self::{caller::Caller, gateway::Gateway, grpc::routes, tokens::Access};

@@ -18,6 +18,7 @@ use roaring::RoaringBitmap;
 use tamis_common::{
     Error, Result,
     catalog::{Catalog, Snapshot},
+    rpc::Dialer,
 };
 use tamis_proto::internal::StatusResponse;
 use tokio::{sync::watch, task::JoinSet, time::timeout};
@@ -33,6 +34,7 @@ const VACANCY_TIME: Duration = Duration::from_secs(2);
 const SURVEY_TIME: Duration = Duration::from_secs(1);
 
 pub struct Cluster {
+    dialer: Dialer,
     catalog: Arc<Catalog>,
     roster: watch::Sender<Roster>,
     is_ready: watch::Sender<bool>,
@@ -49,10 +51,11 @@ impl Cluster {
     /// Returns once each server has been tried. They are watched until the task set is dropped.
     pub async fn start(
         names: Vec<String>,
+        dialer: Dialer,
         catalog: Arc<Catalog>,
     ) -> Result<(Arc<Self>, JoinSet<()>)> {
         let (roster, is_ready) = (watch::Sender::new(Roster::new()), watch::Sender::new(false));
-        let cluster = Arc::new(Self { catalog, roster, is_ready });
+        let cluster = Arc::new(Self { dialer, catalog, roster, is_ready });
         let mut discovery = Discovery::new(cluster.clone(), names)?;
         discovery.refresh().await;
         let mut tasks = JoinSet::new();

@@ -30,7 +30,7 @@ use tamis_proto::v1::{
 use tonic::{Request, Response, Status, Streaming};
 
 use self::{dealer::Dealer, layout::Layout, send::Builders};
-use crate::cluster::Cluster;
+use crate::{api::Caller, cluster::Cluster};
 
 /// Every process keeps every request id in memory.
 const MAX_REQUEST_ID_BYTES: usize = 256;
@@ -59,10 +59,14 @@ impl TableService for Loader {
         let allowance =
             self.compute.allow(rpc::timeout_of(request.metadata()).unwrap_or(Duration::MAX));
         let _stop_builds = allowance.control.cancel_on_drop();
+        let caller = Caller::of(&request)?;
         let mut messages = request.into_inner();
         let load = async {
             match next_step(&mut messages).await? {
-                Step::Options(options) => self.run(options, messages, &allowance).await,
+                Step::Options(options) => {
+                    caller.grant.check_load(&options.table)?;
+                    self.run(options, messages, &allowance).await
+                }
                 _ => Err(Error::Invalid("a load must start with its options".into())),
             }
         };

@@ -6,7 +6,11 @@ use anyhow::{Result, anyhow, ensure};
 use clap::{Args, Parser, builder::BoolishValueParser, value_parser};
 use tamis_proto::v1::Value;
 
-use crate::{client::param, query::Format};
+use crate::{
+    client::param,
+    query::Format,
+    security::{ClusterSecret, Credentials, Listening, Tokens},
+};
 
 pub const DEFAULT_BROKER: &str = "127.0.0.1:7400";
 const DEFAULT_SERVER: &str = "127.0.0.1:7401";
@@ -58,6 +62,10 @@ pub struct LocalArgs {
     pub csv: CsvOptions,
     #[command(flatten)]
     pub limits: Limits,
+    #[command(flatten)]
+    pub tokens: Tokens,
+    #[command(flatten)]
+    pub listening: Listening,
 }
 
 #[derive(Args)]
@@ -74,6 +82,12 @@ pub struct BrokerArgs {
     pub servers: Vec<String>,
     #[command(flatten)]
     pub limits: Limits,
+    #[command(flatten)]
+    pub tokens: Tokens,
+    #[command(flatten)]
+    pub secret: ClusterSecret,
+    #[command(flatten)]
+    pub listening: Listening,
 }
 
 #[derive(Args)]
@@ -89,6 +103,10 @@ pub struct ServerArgs {
     /// Exit when stdin closes, which is how `tamis local` takes its servers down with it
     #[arg(long, hide = true)]
     pub exit_with_stdin: bool,
+    #[command(flatten)]
+    pub secret: ClusterSecret,
+    #[command(flatten)]
+    pub listening: Listening,
 }
 
 #[derive(Args)]
@@ -158,6 +176,8 @@ pub struct Connection {
     /// The broker's address
     #[arg(long, env = "TAMIS_BROKER", value_name = "HOST:PORT", default_value = DEFAULT_BROKER)]
     pub broker: String,
+    #[command(flatten)]
+    pub credentials: Credentials,
 }
 
 fn parse_bytes(text: &str) -> Result<usize> {

@@ -16,13 +16,13 @@ use tamis_proto::v1::{
 };
 use tokio::{select, sync::mpsc, time};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Code, Request, Status, TimeoutExpired, transport::Channel};
+use tonic::{Code, Request, Status, TimeoutExpired};
 
 use crate::read::Part;
 
 pub struct Client {
     pub address: String,
-    channel: Channel,
+    channel: rpc::Connection,
 }
 
 #[derive(Default)]
@@ -33,8 +33,8 @@ pub struct Query {
 }
 
 impl Client {
-    pub fn new(address: &str) -> Result<Self> {
-        Ok(Self { address: address.to_owned(), channel: rpc::channel(address)? })
+    pub fn new(address: &str, dialer: &rpc::Dialer) -> Result<Self> {
+        Ok(Self { address: address.to_owned(), channel: dialer.dial(address)? })
     }
 
     /// Hands each batch of the result to `on_batch` as it arrives. There is at least one.

@@ -7,6 +7,7 @@ mod local;
 mod query;
 mod read;
 mod resources;
+mod security;
 mod serve;
 mod terminal;
 

@@ -21,7 +21,13 @@ pub async fn run(args: LoadArgs) -> Result<()> {
         file_rows: args.file_rows.unwrap_or_default(),
         request_id: args.request_id.unwrap_or_default(),
     };
-    files(&Client::new(&args.connection.broker)?, options, args.files, args.csv).await
+    files(
+        &Client::new(&args.connection.broker, &args.connection.credentials.dialer()?)?,
+        options,
+        args.files,
+        args.csv,
+    )
+    .await
 }
 
 /// Loads files in one commit, and says what came of it.

@@ -8,6 +8,8 @@ mod tour;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use tamis_broker::Access;
+use tamis_common::rpc::{Dialer, Secret};
 use tamis_proto::v1::LoadOptions;
 use tokio::select;
 
@@ -26,18 +28,28 @@ pub async fn run(args: LocalArgs) -> Result<()> {
         "--demo and a file both make a table named {}; rename the file",
         demo::TABLE
     );
-    let listener = serve::bind(&args.listen).await?;
+    if args.demo || !tables.is_empty() {
+        args.listening.tls.ensure_both_ways("tables are loaded by calling the broker")?;
+    }
+    let listener = serve::bind(&args.listen, &args.listening, args.tokens.missing_flag()).await?;
+    // Keeps the machine's other users from going round the broker.
+    let secret = Secret::random();
+    let own_dialer = args.listening.tls.dialer(Some(secret.clone()))?;
     let count = args.servers.get();
-    let mut servers = Servers::start(count, &args.store, &args.limits.shared_by(count)).await?;
+    let mut servers =
+        Servers::start(count, &args.store, &args.limits.shared_by(count), &secret).await?;
 
     let config = tamis_broker::Config {
         store: args.store,
         servers: servers.addresses(),
         resources: resources::local_broker(),
+        access: Access { tokens_file: args.tokens.tokens, own_token: Some(secret.clone()) },
+        dialer: Dialer { tls: None, token: Some(secret) },
     };
     let serve = |listener, shutdown| tamis_broker::serve(config, listener, shutdown);
-    let when_ready =
-        async |address: &str| welcome(&Client::new(address)?, args.demo, tables, &args.csv).await;
+    let when_ready = async |address: &str| {
+        welcome(&Client::new(address, &own_dialer)?, args.demo, tables, &args.csv).await
+    };
     let outcome = select! {
         outcome = serve::until_signal(listener, serve, when_ready) => outcome,
         error = servers.first_exit() => Err(error),

@@ -27,7 +27,7 @@ pub async fn run(args: QueryArgs) -> Result<()> {
     );
     let sql = args.sql.map_or_else(read_statement, Ok)?;
     let query = Query { sql, params: args.params, timeout: args.timeout };
-    let client = Client::new(&args.connection.broker)?;
+    let client = Client::new(&args.connection.broker, &args.connection.credentials.dialer()?)?;
 
     let mut stdout = BufWriter::new(ExitWhenUnread(io::stdout()));
     let mut output = Output::new(args.format, &mut stdout);

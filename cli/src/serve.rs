@@ -8,17 +8,20 @@ use std::{
 
 use anyhow::{Context, Result};
 use futures::{FutureExt, future::BoxFuture};
+use tamis_broker::Access;
+use tamis_common::rpc::Listener;
 use tokio::{
     io,
-    net::TcpListener,
+    net::{TcpListener, lookup_host},
     select,
     signal::unix::{SignalKind, signal},
+    sync::oneshot,
     time::timeout,
 };
-use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use crate::{
     args::{BrokerArgs, ServerArgs},
+    security::Listening,
     terminal::say,
 };
 
@@ -28,41 +31,65 @@ pub const LISTENING_ON: &str = "listening on ";
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
 pub async fn server(args: ServerArgs) -> Result<()> {
-    let config = tamis_server::Config { store: args.store, resources: args.limits.shared_by(1) };
-    let listener = bind(&args.listen).await?;
+    args.listening.tls.ensure_both_ways("servers call each other")?;
+    let (resources, secrets) = (args.limits.shared_by(1), args.secret.parse()?);
+    let dialer = args.listening.tls.dialer(secrets.first().cloned())?;
+    let config = tamis_server::Config { store: args.store, resources, secrets, dialer };
+    let bound = bind(&args.listen, &args.listening, args.secret.missing_flag()).await?;
     let serve = |listener, shutdown| tamis_server::serve(config, listener, shutdown);
     select! {
-        outcome = until_signal(listener, serve, async |_| Ok(())) => outcome,
+        outcome = until_signal(bound, serve, async |_| Ok(())) => outcome,
         () = stdin_closed(), if args.exit_with_stdin => Ok(()),
     }
 }
 
 pub async fn broker(args: BrokerArgs) -> Result<()> {
-    let resources = args.limits.shared_by(1);
-    let config = tamis_broker::Config { store: args.store, servers: args.servers, resources };
+    let bound = bind(&args.listen, &args.listening, args.tokens.missing_flag()).await?;
+    let config = tamis_broker::Config {
+        store: args.store,
+        servers: args.servers,
+        resources: args.limits.shared_by(1),
+        access: Access { tokens_file: args.tokens.tokens, own_token: None },
+        dialer: args.listening.tls.dialer(args.secret.parse()?.into_iter().next())?,
+    };
     let serve = |listener, shutdown| tamis_broker::serve(config, listener, shutdown);
-    until_signal(bind(&args.listen).await?, serve, async |_| Ok(())).await
+    until_signal(bound, serve, async |_| Ok(())).await
 }
 
-pub async fn bind(address: &str) -> Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+/// A listener, and word of when calls to it are answered.
+pub struct Bound(Listener, oneshot::Receiver<()>);
+
+/// See [`Listening::ensure_guarded`] for `missing_flag`.
+pub async fn bind(
+    address: &str,
+    listening: &Listening,
+    missing_flag: Option<&str>,
+) -> Result<Bound> {
+    let binding = async {
+        let addresses: Vec<_> = lookup_host(address).await?.collect();
+        listening.ensure_guarded(&addresses, missing_flag)?;
+        anyhow::Ok(TcpListener::bind(&addresses[..]).await?)
+    };
+    let tls = listening.server_tls()?;
+    let socket = binding.await.with_context(|| format!("cannot listen on {address}"))?;
+    let (started, has_started) = oneshot::channel();
+    Ok(Bound(Listener { socket, tls, started }, has_started))
 }
 
 /// Serves until SIGINT or SIGTERM. Once calls are answered, prints the address and runs
 /// `when_ready` with an address to call; its failure ends the service.
 pub async fn until_signal<Serving: Future<Output = tamis_common::Result<()>>>(
-    listener: TcpListener,
-    serve: impl FnOnce(TcpListener, BoxFuture<'static, ()>) -> Serving,
+    Bound(listener, has_started): Bound,
+    serve: impl FnOnce(Listener, BoxFuture<'static, ()>) -> Serving,
     when_ready: impl AsyncFnOnce(&str) -> Result<()>,
 ) -> Result<()> {
-    let address = listener.local_addr()?;
+    let address = listener.socket.local_addr()?;
     let signalled = stop_signal()?.shared();
     let mut serving = pin!(serve(listener, signalled.clone().boxed()));
     let starting = async {
-        let own_address = callable(address).to_string();
-        wait_for_answer(&own_address).await?;
+        has_started.await?;
         say(format_args!("{LISTENING_ON}{address}"));
-        when_ready(&own_address).await
+        when_ready(&callable(address).to_string()).await
     };
     select! {
         // A service that fails also fails the calls to it, and has the better explanation.
@@ -87,13 +114,6 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
 
 async fn stdin_closed() {
     io::copy(&mut io::stdin(), &mut io::sink()).await.ok();
-}
-
-/// The call waits in the listener's queue while the service opens its store.
-async fn wait_for_answer(address: &str) -> Result<()> {
-    let mut health = HealthClient::new(tamis_common::rpc::channel(address)?);
-    let answer = health.check(HealthCheckRequest::default()).await;
-    answer.map(drop).with_context(|| format!("{address} does not answer its health check"))
 }
 
 /// "All interfaces" can be listened on but not called.

@@ -1,17 +1,20 @@
 //! gRPC connections, set up the same way at both ends.
 
 mod deadline;
+mod dial;
+mod door;
 mod listen;
+mod secret;
 
 use std::time::Duration;
 
-use tonic::transport::{Channel, Endpoint};
-
 pub use self::{
     deadline::timeout_of,
-    listen::{DRAIN_TIME, Readiness, serve, serve_when},
+    dial::{Connection, Dialer, channel, root_cause},
+    door::{ClusterSecrets, Guard},
+    listen::{DRAIN_TIME, Listener, Readiness, serve},
+    secret::Secret,
 };
-use crate::{Error, Result};
 
 /// Holds the largest message of a load, 256 MiB of Arrow, with room for its envelope.
 pub const MAX_MESSAGE_BYTES: usize = 257 << 20;
@@ -25,25 +28,3 @@ const FRAME_BYTES: u32 = 256 << 10;
 /// Pings free what a vanished peer held. Heartbeats, which are much quicker, drive failover.
 const PING_INTERVAL: Duration = Duration::from_secs(20);
 const PING_TIMEOUT: Duration = Duration::from_secs(40);
-/// Allows for two lost SYN packets.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// A connection to `HOST:PORT` that is made on first use, and again after it fails.
-pub fn channel(address: &str) -> Result<Channel> {
-    let endpoint = Endpoint::from_shared(format!("http://{address}")).ok();
-    let is_host_and_port = |endpoint: &Endpoint| {
-        endpoint.uri().port().is_some() && !address.contains(['/', '@', '?', '#'])
-    };
-    let endpoint = endpoint.filter(is_host_and_port).ok_or_else(|| {
-        Error::Invalid(format!("`{address}` is not an address: expected HOST:PORT"))
-    })?;
-    Ok(endpoint
-        .tcp_nodelay(true)
-        .connect_timeout(CONNECT_TIMEOUT)
-        .http2_keep_alive_interval(PING_INTERVAL)
-        .keep_alive_timeout(PING_TIMEOUT)
-        .initial_stream_window_size(STREAM_WINDOW_BYTES)
-        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
-        .max_frame_size(FRAME_BYTES)
-        .connect_lazy())
-}

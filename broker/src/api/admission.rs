@@ -17,7 +17,7 @@ use tamis_common::{Control, Error, Result};
 use tokio::{sync::oneshot, time::timeout};
 
 use self::lanes::{Entry, Lanes, QUICK_TIME};
-use super::caller::Caller;
+use super::caller::{Caller, Grant};
 
 /// How much of a statement is kept for SHOW QUERIES.
 const SHOWN_SQL_BYTES: usize = 1024;
@@ -67,23 +67,24 @@ impl Admission {
         }
     }
 
-    /// The running and waiting queries, oldest first.
-    pub fn list(&self) -> Vec<Listing> {
+    /// The running and waiting queries that `viewer` oversees, oldest first.
+    pub fn list(&self, viewer: &Grant) -> Vec<Listing> {
         let describe = |entry: &Entry| Listing {
             id: entry.id,
             caller: entry.caller.clone(),
             elapsed: entry.arrived.elapsed(),
             sql: entry.sql.clone(),
         };
-        let mut listings: Vec<_> = self.lanes.lock().entries().map(describe).collect();
+        let mut listings: Vec<_> = self.lanes.lock().overseen_by(viewer).map(describe).collect();
         listings.sort_by_key(|listing| listing.id);
         listings
     }
 
-    /// Says whether there was such a query.
-    pub fn kill(&self, id: u64) -> bool {
+    /// Says whether there was such a query among those that `killer` oversees.
+    pub fn kill(&self, id: u64, killer: &Grant) -> bool {
         let lanes = self.lanes.lock();
-        lanes.entries().find(|entry| entry.id == id).map(|entry| entry.control.cancel()).is_some()
+        let found = lanes.overseen_by(killer).find(|entry| entry.id == id);
+        found.map(|entry| entry.control.cancel()).is_some()
     }
 }
 

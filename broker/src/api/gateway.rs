@@ -51,10 +51,10 @@ impl Gateway {
 
         // An operator needs these most when the broker is full, so they take no slot.
         let answer = if let Some(command) = Command::parse(&call.sql)? {
-            supervisor.run(command.run(&self.admission, &self.cluster)).await?
+            supervisor.run(command.run(&call.caller.grant, &self.admission, &self.cluster)).await?
         } else {
             supervisor.admit(&self.admission, &call.caller, &call.sql).await?;
-            let may_read = |_: &str| true;
+            let may_read = |table: &str| call.caller.grant.may_read(table);
             let Call { sql, params, version, .. } = &call;
             supervisor.run(self.engine.run(query.clone(), sql, params, *version, &may_read)).await?
         };

@@ -35,7 +35,7 @@ struct Grpc(Gateway);
 
 impl Grpc {
     async fn start(&self, request: Request<QueryRequest>) -> Result<Replies> {
-        let caller = Caller { address: request.remote_addr() };
+        let caller = Caller::of(&request)?;
         let timeout = rpc::timeout_of(request.metadata());
         let QueryRequest { sql, params, version, encoding, diagnostics } = request.into_inner();
         let encoding = Encoding::try_from(encoding)

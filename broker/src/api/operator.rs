@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray}
 use futures::{StreamExt, stream};
 use tamis_common::{Error, Result};
 
-use super::admission::Admission;
+use super::{admission::Admission, caller::Grant};
 use crate::{cluster::Cluster, sql::Answer};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -38,11 +38,19 @@ impl Command {
         })
     }
 
-    pub async fn run(self, admission: &Admission, cluster: &Cluster) -> Result<Answer> {
+    pub async fn run(
+        self,
+        grant: &Grant,
+        admission: &Admission,
+        cluster: &Cluster,
+    ) -> Result<Answer> {
         let columns = match self {
-            Self::ShowQueries => queries(admission),
+            Self::ShowQueries => queries(admission, grant),
+            Self::ShowServers if grant.tables.is_some() => {
+                return Err(Error::Forbidden("SHOW SERVERS needs a token for all tables".into()));
+            }
             Self::ShowServers => servers(cluster).await,
-            Self::Kill(id) if admission.kill(id) => vec![("killed", integers([Some(id)]))],
+            Self::Kill(id) if admission.kill(id, grant) => vec![("killed", integers([Some(id)]))],
             Self::Kill(id) => {
                 return Err(Error::NotFound(format!("no query with id {id} is running")));
             }
@@ -54,8 +62,8 @@ impl Command {
     }
 }
 
-fn queries(admission: &Admission) -> Vec<(&'static str, ArrayRef)> {
-    let queries = admission.list();
+fn queries(admission: &Admission, grant: &Grant) -> Vec<(&'static str, ArrayRef)> {
+    let queries = admission.list(grant);
     let each = || queries.iter();
     vec![
         ("id", integers(each().map(|query| Some(query.id)))),

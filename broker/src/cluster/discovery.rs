@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures::future::join_all;
-use tamis_common::{Result, rpc};
+use tamis_common::Result;
 use tokio::{
     net::lookup_host,
     sync::watch,
@@ -41,7 +41,7 @@ struct Watched {
 impl Discovery {
     pub fn new(cluster: Arc<Cluster>, names: Vec<String>) -> Result<Self> {
         // A name may not resolve yet, but one that is malformed never will.
-        names.iter().try_for_each(|name| rpc::channel(name).map(drop))?;
+        names.iter().try_for_each(|name| cluster.dialer.dial(name).map(drop))?;
         let names = names.into_iter().map(|name| (name, Vec::new())).collect();
         Ok(Self { cluster, names, watched: HashMap::new(), heartbeats: JoinSet::new() })
     }

@@ -1,20 +1,23 @@
 //! Asks one address for its status, over and over, and tells the roster.
 
 use std::{
+    error::Error as _,
     future::pending,
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use tamis_common::{Error, Result, rpc};
+use tamis_common::{
+    Error, Result,
+    rpc::{self, Connection},
+};
 use tamis_proto::internal::{StatusRequest, StatusResponse, segments_client::SegmentsClient};
 use tokio::{
     select,
     sync::watch,
     time::{sleep, timeout},
 };
-use tonic::transport::Channel;
 
 use super::{
     Cluster, Member,
@@ -34,11 +37,17 @@ pub(super) struct Heartbeat {
     address: String,
     is_listed: watch::Receiver<bool>,
     /// Not the member's own connection, where a heartbeat would queue behind data.
-    channel: Option<Channel>,
+    channel: Option<Connection>,
 }
 
-pub(super) async fn ask(channel: Channel) -> Result<StatusResponse> {
-    Ok(SegmentsClient::new(channel).status(StatusRequest {}).await?.into_inner())
+pub(super) async fn ask(channel: Connection) -> Result<StatusResponse> {
+    match SegmentsClient::new(channel).status(StatusRequest {}).await {
+        Ok(reply) => Ok(reply.into_inner()),
+        Err(status) => Err(match status.source() {
+            Some(cause) => Error::Unavailable(rpc::root_cause(cause)),
+            None => status.into(),
+        }),
+    }
 }
 
 impl Heartbeat {
@@ -69,12 +78,16 @@ impl Heartbeat {
         }
     }
 
+    fn dial(&self) -> Result<Connection> {
+        self.cluster.dialer.dial(&self.address)
+    }
+
     fn member(&self) -> Option<(Arc<Member>, Phase)> {
         self.cluster.roster.borrow().member_at(&self.address)
     }
 
     async fn beat(&mut self) -> Result<()> {
-        let channel = self.channel.take().map_or_else(|| rpc::channel(&self.address), Ok)?;
+        let channel = self.channel.take().map_or_else(|| self.dial(), Ok)?;
         let known = self.member();
         let status = match &known {
             Some((member, _)) => self.ask_member(member, channel.clone()).await?,
@@ -101,7 +114,7 @@ impl Heartbeat {
         Ok(())
     }
 
-    async fn ask_member(&self, member: &Member, channel: Channel) -> Result<StatusResponse> {
+    async fn ask_member(&self, member: &Member, channel: Connection) -> Result<StatusResponse> {
         let (asked, earlier_lag) = (Instant::now(), member.lag());
         let (mut asking, mut waited) = (pin!(ask(channel)), Duration::ZERO);
         loop {
@@ -118,7 +131,7 @@ impl Heartbeat {
     }
 
     fn admit(&self, status: StatusResponse) -> Result<()> {
-        let (address, channel) = (&self.address, rpc::channel(&self.address)?);
+        let (address, channel) = (&self.address, self.dial()?);
         let id = if status.id.is_empty() { address } else { &status.id };
         let member = Arc::new(Member::new(address.clone(), id, status.incarnation, channel));
         if self.cluster.update(|roster| roster.admit(member.clone())) {

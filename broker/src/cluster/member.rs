@@ -10,9 +10,9 @@ use std::{
 };
 
 use bytes::Bytes;
+use tamis_common::rpc::Connection;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-use tonic::transport::Channel;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::scatter::IdleStreams;
@@ -26,7 +26,7 @@ pub struct Member {
     /// The hash of a name that outlasts a restart, which decides the files it is given.
     pub(super) seed: u64,
     pub(super) incarnation: Bytes,
-    channel: Channel,
+    channel: Connection,
     lost: CancellationToken,
     is_suspect: AtomicBool,
     suspected: Notify,
@@ -34,7 +34,7 @@ pub struct Member {
 }
 
 impl Member {
-    pub(super) fn new(address: String, id: &str, incarnation: Bytes, channel: Channel) -> Self {
+    pub(super) fn new(address: String, id: &str, incarnation: Bytes, channel: Connection) -> Self {
         Self {
             address,
             idle_streams: IdleStreams::default(),
@@ -48,7 +48,7 @@ impl Member {
         }
     }
 
-    pub fn channel(&self) -> Channel {
+    pub fn channel(&self) -> Connection {
         self.channel.clone()
     }
 

@@ -6,13 +6,13 @@ use std::{env, process::Stdio};
 
 use anyhow::{Context, Error, Result, anyhow};
 use futures::future::{select_all, try_join_all};
-use tamis_common::Resources;
+use tamis_common::{Resources, rpc::Secret};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, ChildStdin, Command},
 };
 
-use crate::serve::LISTENING_ON;
+use crate::{security::CLUSTER_SECRET_VARIABLE, serve::LISTENING_ON};
 
 /// At least one server.
 pub struct Servers(Vec<Server>);
@@ -25,8 +25,13 @@ struct Server {
 }
 
 impl Servers {
-    pub async fn start(count: usize, store: &str, resources: &Resources) -> Result<Self> {
-        try_join_all((0..count).map(|_| Server::start(store, resources))).await.map(Self)
+    pub async fn start(
+        count: usize,
+        store: &str,
+        resources: &Resources,
+        secret: &Secret,
+    ) -> Result<Self> {
+        try_join_all((0..count).map(|_| Server::start(store, resources, secret))).await.map(Self)
     }
 
     pub fn addresses(&self) -> Vec<String> {
@@ -47,7 +52,7 @@ impl Servers {
 }
 
 impl Server {
-    async fn start(store: &str, resources: &Resources) -> Result<Self> {
+    async fn start(store: &str, resources: &Resources, secret: &Secret) -> Result<Self> {
         let mut process = Command::new(env::current_exe()?)
             .args(["server", "--exit-with-stdin", "--listen=127.0.0.1:0"])
             .arg(format!("--store={store}"))
@@ -58,6 +63,7 @@ impl Server {
             .envs(
                 env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"TAMIS_")),
             )
+            .env(CLUSTER_SECRET_VARIABLE, secret.reveal())
             // Ctrl-C must reach only the broker, which needs its servers while it drains.
             .process_group(0)
             .stdin(Stdio::piped())

@@ -3,25 +3,9 @@
 //! Tonic answers an expired call with CANCELLED, at either end. So every call is given a little
 //! less time than it asked for, and ends in DEADLINE_EXCEEDED before those timers fire.
 
-use std::{
-    convert::Infallible,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::time::Duration;
 
-use futures::{FutureExt, future::BoxFuture};
-use tonic::{
-    Status,
-    body::Body,
-    codegen::{
-        Service,
-        http::{Request, Response},
-    },
-    metadata::MetadataMap,
-    service::Routes,
-};
-
-use crate::Error;
+use tonic::{codegen::http::HeaderMap, metadata::MetadataMap};
 
 const HEADER: &str = "grpc-timeout";
 /// A tenth of the timeout, up to this, is left for the answer to reach the caller.
@@ -30,6 +14,10 @@ const LONGEST_MARGIN: Duration = Duration::from_millis(20);
 /// How long the call may take, if its caller said.
 pub fn timeout_of(metadata: &MetadataMap) -> Option<Duration> {
     parse(metadata.get(HEADER)?.as_bytes())
+}
+
+pub(super) fn in_headers(headers: &HeaderMap) -> Option<Duration> {
+    parse(headers.get(HEADER)?.as_bytes())
 }
 
 fn parse(header: &[u8]) -> Option<Duration> {
@@ -46,28 +34,6 @@ fn parse(header: &[u8]) -> Option<Duration> {
     };
     let timeout = unit * count;
     Some(timeout - (timeout / 10).min(LONGEST_MARGIN))
-}
-
-/// Ends any call that has not begun its reply by its deadline.
-#[derive(Clone)]
-pub(super) struct Deadlines(pub Routes);
-
-impl Service<Request<Body>> for Deadlines {
-    type Response = Response<Body>;
-    type Error = Infallible;
-    type Future = BoxFuture<'static, Result<Response<Body>, Infallible>>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Service::<Request<Body>>::poll_ready(&mut self.0, context)
-    }
-
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let timeout = request.headers().get(HEADER).and_then(|header| parse(header.as_bytes()));
-        let reply = self.0.call(request);
-        let Some(timeout) = timeout else { return reply.boxed() };
-        let expired = |_| Ok(Status::from(Error::Deadline).into_http());
-        tokio::time::timeout(timeout, reply).map(move |reply| reply.unwrap_or_else(expired)).boxed()
-    }
 }
 
 #[cfg(test)]

@@ -1,23 +1,24 @@
 //! Serving calls, with the standard health service, until told to drain.
 
-use std::{future::pending, pin::pin, time::Duration};
+use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use tokio::{
     net::TcpListener,
     select,
-    sync::watch,
+    sync::{oneshot, watch},
     time::{sleep, timeout},
 };
 use tonic::{
     service::Routes,
-    transport::{Server, server::TcpIncoming},
+    transport::{Server, ServerTlsConfig, server::TcpIncoming},
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use super::{
     CONNECTION_WINDOW_BYTES, FRAME_BYTES, PING_INTERVAL, PING_TIMEOUT, STREAM_WINDOW_BYTES,
-    deadline::Deadlines,
+    dial::bad_tls,
+    door::{Door, Guard},
 };
 use crate::{Error, Result};
 
@@ -29,6 +30,8 @@ pub const DRAIN_TIME: Duration = Duration::from_secs(4);
 const CALLS_PER_CONNECTION: u32 = 4096;
 /// Accepting fails while descriptors are short, and retrying at once would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+/// A connection that never finishes its TLS handshake holds a descriptor only this long.
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 
 /// What the health service reports.
 pub struct Readiness {
@@ -37,20 +40,18 @@ pub struct Readiness {
     pub is_ready: watch::Receiver<bool>,
 }
 
-/// Serves a process that is ready from the start. See [`serve_when`].
-pub async fn serve(
-    routes: Routes,
-    listener: TcpListener,
-    shutdown: BoxFuture<'static, ()>,
-) -> Result<()> {
-    let readiness = Readiness { services: &[], is_ready: watch::channel(true).1 };
-    serve_when(routes, listener, readiness, shutdown).await
+pub struct Listener {
+    pub socket: TcpListener,
+    pub tls: Option<ServerTlsConfig>,
+    /// Told once calls are answered. Until then, connections wait in the socket's queue.
+    pub started: oneshot::Sender<()>,
 }
 
 /// Serves until `shutdown`, then reports NOT_SERVING and gives running calls a while to finish.
-pub async fn serve_when(
+pub async fn serve(
     routes: Routes,
-    listener: TcpListener,
+    listener: Listener,
+    guard: Arc<dyn Guard>,
     mut readiness: Readiness,
     shutdown: BoxFuture<'static, ()>,
 ) -> Result<()> {
@@ -67,14 +68,19 @@ pub async fn serve_when(
     };
     let closing = closing.boxed().shared();
 
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true)).then(async |accepted| {
+    let incoming = TcpIncoming::from(listener.socket).with_nodelay(Some(true));
+    let incoming = incoming.then(async |accepted| {
         if accepted.is_err() {
             sleep(ACCEPT_PAUSE).await;
         }
         accepted
     });
-    let service = Deadlines(routes.add_service(health).prepare());
-    let serving = Server::builder()
+    let service = Door { routes: routes.add_service(health).prepare(), guard };
+    let mut server = Server::builder();
+    if let Some(tls) = listener.tls {
+        server = server.tls_config(tls.timeout(HANDSHAKE_TIME)).map_err(bad_tls)?;
+    }
+    let serving = server
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
@@ -84,6 +90,7 @@ pub async fn serve_when(
         // Callers that give up in a burst would otherwise lose their whole connection.
         .http2_max_pending_accept_reset_streams(Some(CALLS_PER_CONNECTION as usize))
         .serve_with_incoming_shutdown(service, incoming, closing.clone());
+    listener.started.send(()).ok();
     let mut serving = pin!(serving);
     let outcome = select! {
         outcome = &mut serving => outcome,
@@ -93,6 +100,10 @@ pub async fn serve_when(
 }
 
 impl Readiness {
+    pub fn always() -> Self {
+        Self { services: &[], is_ready: watch::channel(true).1 }
+    }
+
     /// Reports each change, and never returns.
     async fn follow(&mut self, reporter: &HealthReporter) {
         while self.is_ready.changed().await.is_ok() {

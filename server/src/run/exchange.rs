@@ -10,7 +10,7 @@ use quick_cache::sync::Cache;
 use tamis_aggregate::{Accumulator, ShardStore, bound::Repeats};
 use tamis_common::{Error, Result, program::Program, rpc};
 use tamis_proto::internal::{Exchange, Page, Peer, PullRequest, segments_client::SegmentsClient};
-use tonic::{Status, transport::Channel};
+use tonic::Status;
 
 use super::merge::Owned;
 
@@ -43,7 +43,8 @@ impl Shards {
 
 pub struct Exchanges {
     published: DashMap<Bytes, Shards>,
-    peers: Cache<String, Channel>,
+    peers: Cache<String, rpc::Connection>,
+    dialer: rpc::Dialer,
 }
 
 /// Drops what was published under an id.
@@ -55,13 +56,11 @@ impl Drop for Lease<'_> {
     }
 }
 
-impl Default for Exchanges {
-    fn default() -> Self {
-        Self { published: DashMap::new(), peers: Cache::new(PEER_CONNECTIONS) }
-    }
-}
-
 impl Exchanges {
+    pub fn new(dialer: rpc::Dialer) -> Self {
+        Self { published: DashMap::new(), peers: Cache::new(PEER_CONNECTIONS), dialer }
+    }
+
     pub fn lease(&self, id: Bytes) -> Lease<'_> {
         Lease(self, id)
     }
@@ -112,7 +111,7 @@ impl Exchanges {
 
     async fn pull_from(&self, peer: &Peer, store: &ShardStore, command: &Exchange) -> Result<u64> {
         let channel =
-            self.peers.get_or_insert_with(&peer.address, || rpc::channel(&peer.address))?;
+            self.peers.get_or_insert_with(&peer.address, || self.dialer.dial(&peer.address))?;
         let mut client =
             SegmentsClient::new(channel).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
         let request = PullRequest {

@@ -12,7 +12,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use quick_cache::{Weighter, sync::Cache};
-use tamis_common::{Compute, Error, catalog::Catalog, program::Program};
+use tamis_common::{Compute, Error, catalog::Catalog, program::Program, rpc::Dialer};
 use tamis_proto::internal::{Command, Reply};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -49,11 +49,11 @@ impl Weighter<(String, Bytes), Arc<Program>> for ByLength {
 }
 
 impl Node {
-    pub fn new(catalog: Arc<Catalog>, compute: Compute) -> Self {
+    pub fn new(catalog: Arc<Catalog>, compute: Compute, dialer: Dialer) -> Self {
         Self {
             holdings: Holdings::new(catalog),
             compute,
-            exchanges: Exchanges::default(),
+            exchanges: Exchanges::new(dialer),
             draining: CancellationToken::new(),
             programs: Cache::with_weighter(
                 (PROGRAMS_BYTES / PROGRAM_BYTES) as usize,

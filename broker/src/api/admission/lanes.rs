@@ -9,7 +9,7 @@ use std::{
 use tamis_common::{Control, Error, Result};
 use tokio::sync::oneshot;
 
-use crate::api::caller::Caller;
+use crate::api::caller::{Caller, Grant, WHOLE_PERCENT};
 
 /// Far above a lookup's time even on a busy machine, and short enough to wait out.
 pub(super) const QUICK_TIME: Duration = Duration::from_millis(200);
@@ -82,22 +82,43 @@ impl Kind {
 
     fn refusal(self) -> Error {
         let what = if self == Self::Quick { "queries" } else { "long-running queries" };
-        Error::Overloaded(format!("the broker is overloaded: too many {what}; try again later"))
+        Error::Overloaded(format!(
+            "too many {what} on this broker, or from this token; try again later"
+        ))
     }
 }
 
+/// Whether `entry` fits among the holders of so many places, and within its token's share of them.
+fn fits<'a>(
+    entry: &Entry,
+    holders: impl ExactSizeIterator<Item = &'a Entry>,
+    places: usize,
+) -> bool {
+    let grant = &entry.caller.grant;
+    let share = (places * grant.share_percent).div_ceil(WHOLE_PERCENT);
+    holders.len() < share
+        || (holders.len() < places
+            && holders.filter(|other| other.caller.grant.name == grant.name).count() < share)
+}
+
 impl Lane {
-    fn can_start(&self, kind: Kind) -> bool {
-        self.running.len() < kind.slots()
+    fn can_start(&self, entry: &Entry, slots: usize) -> bool {
+        fits(entry, self.running.iter(), slots)
     }
 
-    fn can_queue(&self) -> bool {
-        self.waiting.len() < QUEUE_PLACES
+    fn can_queue(&self, entry: &Entry) -> bool {
+        fits(entry, self.waiting.iter(), QUEUE_PLACES)
+    }
+
+    /// Whether the lane is full, and one more slot would let a query start.
+    fn is_in_demand(&self, slots: usize) -> bool {
+        self.running.len() >= slots && self.waiting.iter().any(|it| self.can_start(it, slots + 1))
     }
 
     fn start_waiting(&mut self, kind: Kind, now: Instant) {
-        while self.can_start(kind)
-            && let Some(mut entry) = self.waiting.pop_front()
+        while self.running.len() < kind.slots()
+            && let Some(next) = self.waiting.iter().position(|it| self.can_start(it, kind.slots()))
+            && let Some(mut entry) = self.waiting.remove(next)
         {
             entry.started = now;
             if let Some(turn) = entry.turn.take() {
@@ -115,6 +136,10 @@ impl Lanes {
         lanes.flat_map(|lane| lane.running.iter().chain(&lane.waiting)).chain(&self.evicted)
     }
 
+    pub fn overseen_by(&self, viewer: &Grant) -> impl Iterator<Item = &Entry> {
+        self.entries().filter(|entry| viewer.oversees(&entry.caller.grant))
+    }
+
     /// Returns the query's id, and what to wait for if it cannot run yet.
     pub fn enter(&mut self, mut entry: Entry) -> Result<(u64, Option<oneshot::Receiver<()>>)> {
         self.reclassify(entry.arrived);
@@ -124,10 +149,10 @@ impl Lanes {
             true => (Kind::Long, &mut self.long),
             false => (Kind::Quick, &mut self.quick),
         };
-        if lane.can_start(kind) {
+        if lane.can_start(&entry, kind.slots()) {
             lane.running.push(entry);
             Ok((self.last_id, None))
-        } else if lane.can_queue() {
+        } else if lane.can_queue(&entry) {
             let (sender, receiver) = oneshot::channel();
             entry.turn = Some(sender);
             lane.waiting.push_back(entry);
@@ -152,15 +177,17 @@ impl Lanes {
     /// Frees the quick lane of queries that have turned out slow, and of those like them.
     pub fn reclassify(&mut self, now: Instant) {
         let mut has_moved = false;
-        // The oldest is first.
-        while self.quick.running.first().is_some_and(|entry| entry.is_slow(now)) {
-            if self.long.running.len() < MOST_LONG {
-                self.long.running.push(self.quick.running.remove(0));
-            } else if self.quick.running.len() + self.quick.waiting.len() > QUICK_SLOTS {
-                let entry = self.quick.running.remove(0);
+        // The oldest are first.
+        let mut index = 0;
+        while let Some(entry) = self.quick.running.get(index).filter(|entry| entry.is_slow(now)) {
+            if self.long.can_start(entry, MOST_LONG) {
+                self.long.running.push(self.quick.running.remove(index));
+            } else if self.quick.is_in_demand(QUICK_SLOTS) {
+                let entry = self.quick.running.remove(index);
                 self.evict(entry);
             } else {
-                break;
+                index += 1;
+                continue;
             }
             has_moved = true;
         }
@@ -170,7 +197,7 @@ impl Lanes {
         for entry in std::mem::take(&mut self.quick.waiting) {
             if !self.is_known_slow(entry.shape, now) {
                 self.quick.waiting.push_back(entry);
-            } else if self.long.can_queue() {
+            } else if self.long.can_queue(&entry) {
                 self.long.waiting.push_back(entry);
             } else {
                 self.evict(entry);

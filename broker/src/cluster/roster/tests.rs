@@ -10,7 +10,7 @@ const LONG: Duration = Duration::from_secs(60);
 
 fn join(roster: &mut Roster, port: u16, incarnation: &'static str) -> Arc<Member> {
     let address = format!("127.0.0.1:{port}");
-    let channel = rpc::channel(&address).unwrap();
+    let channel = rpc::Dialer::default().dial(&address).unwrap();
     let member = Arc::new(Member::new(address.clone(), &address, incarnation.into(), channel));
     roster.admit(member.clone());
     member

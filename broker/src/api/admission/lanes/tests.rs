@@ -5,8 +5,13 @@ const CHEAP: u64 = u64::MAX;
 type Entered = Result<(u64, Option<oneshot::Receiver<()>>)>;
 
 fn enter(lanes: &mut Lanes, shape: u64, now: Instant) -> Entered {
+    enter_as(lanes, Grant::unlimited(""), shape, now)
+}
+
+fn enter_as(lanes: &mut Lanes, grant: Grant, shape: u64, now: Instant) -> Entered {
+    let caller = Caller { grant: Arc::new(grant), address: None };
     let control = Control::new(Duration::from_secs(60));
-    lanes.enter(Entry::new(Caller::default(), String::new(), shape, control, now))
+    lanes.enter(Entry::new(caller, String::new(), shape, control, now))
 }
 
 #[test]
@@ -52,4 +57,20 @@ fn heavy_queries_of_many_shapes_are_bounded_and_make_way() {
     assert!(turn.unwrap().try_recv().is_ok());
     assert_eq!(lanes.evicted.len(), 1);
     assert!(lanes.evicted[0].control.check().is_err());
+}
+
+#[test]
+fn a_token_keeps_to_its_share_of_slots_and_queue() {
+    let (mut lanes, now) = (Lanes::default(), Instant::now());
+    let quarter = || Grant { share_percent: 25, ..Grant::unlimited("quarter") };
+    while enter_as(&mut lanes, quarter(), 0, now).is_ok() {}
+    let held = |lanes: &Lanes| (lanes.quick.running.len(), lanes.quick.waiting.len());
+    assert_eq!(held(&lanes), (QUICK_SLOTS / 4, QUEUE_PLACES / 4));
+
+    let (other, turn) = enter(&mut lanes, 0, now).unwrap();
+    assert!(turn.is_none());
+    lanes.leave(other, now);
+    assert_eq!(held(&lanes), (QUICK_SLOTS / 4, QUEUE_PLACES / 4));
+    lanes.leave(lanes.quick.running[0].id, now);
+    assert_eq!(held(&lanes), (QUICK_SLOTS / 4, QUEUE_PLACES / 4 - 1));
 }
