@@ -17,6 +17,8 @@ use super::{
 const ROWS_PER_BUCKET: u64 = 16;
 /// About a core's share of the last-level cache.
 const SKETCH_BYTES: usize = 2 << 20;
+/// Noise alone does not lift a bucket this far above a typical one.
+const LOOSE_FACTOR: i64 = 8;
 /// Collisions of 40 bits among some tens of millions of rows are fewer than this.
 const SPARE_REPEATS: usize = 1024;
 
@@ -48,7 +50,9 @@ impl Attempt<'_> {
             }
             if self.stands_out(ranking, &scored) {
                 let found = self.settle(ranking, bits, &scored).await?;
-                if matches!(found, Found::Answer(_)) {
+                // Finer buckets help only if noise was to blame, and not a bound that is loose itself.
+                if matches!(found, Found::Answer(_)) || scored.rest / LOOSE_FACTOR > scored.typical
+                {
                     return Ok(found);
                 }
             }
@@ -107,6 +111,9 @@ impl Attempt<'_> {
                     let is_settled = ranking.settled_by(&self.first_sort_key(full)?, limit - 1);
                     if is_settled(leaders.bound_after(grouped)) {
                         return Ok(Found::Answer(best));
+                    }
+                    if !is_settled(leaders.rest) {
+                        return Ok(Found::Nothing);
                     }
                     entries.partition_point(|&(_, score)| !is_settled(score))
                 }

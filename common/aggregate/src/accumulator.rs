@@ -46,6 +46,11 @@ impl Partial {
         self.collectors.iter().map(|collector| collector.table.heap_bytes()).sum()
     }
 
+    /// Whether rows go straight to the shards, which takes large batches to do well.
+    pub fn is_scattering(&self) -> bool {
+        self.collectors.iter().any(Collector::is_bypassed)
+    }
+
     /// The groups of the first stage, and the rows that made them.
     pub fn reduction(&self) -> (usize, usize) {
         (self.collectors[0].table.len(), self.collectors[0].rows_in_table)

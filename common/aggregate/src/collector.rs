@@ -37,6 +37,12 @@ pub(crate) struct Collector {
     rows_to_bypass: usize,
 }
 
+impl Collector {
+    pub fn is_bypassed(&self) -> bool {
+        self.rows_to_bypass > 0
+    }
+}
+
 impl Stage {
     pub fn new(layout: Layout, tuning: Tuning, budget: &Arc<Budget>) -> Self {
         let (budget, sharded) = (budget.clone(), OnceLock::new());
@@ -84,7 +90,12 @@ impl Stage {
 
     pub fn flush(&self, collector: &mut Collector) -> Result<()> {
         collector.rows_in_table = 0;
-        self.scatter(&std::mem::replace(&mut collector.table, self.table()).drain())
+        let groups = collector.table.drain();
+        // Emptied slots are worth keeping unless they leave no room for groups.
+        if collector.table.heap_bytes() > self.tuning.table_bytes / 2 {
+            collector.table = self.table();
+        }
+        self.scatter(&groups)
     }
 
     pub fn scatter(&self, groups: &Groups) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 pub(crate) enum Fold {
     /// Adds up words that count rows.
     Count,
-    /// Adds up words or wide integers in 128 bits. Drains as words where all totals fit.
+    /// Adds up words or wide integers, in 128 bits once 64 are too few. Drains as words where all totals fit.
     Sum,
     FloatSum,
     Min(Kind),
@@ -96,15 +96,33 @@ pub(crate) struct State {
 #[inline(always)]
 fn each_word(groups: &[u32], input: &Vector, mut fold: impl FnMut(usize, i64)) {
     let words = input.words();
-    match &input.nulls {
-        None => groups.iter().zip(words).for_each(|(&group, &word)| fold(group as usize, word)),
-        Some(nulls) => nulls.valid_indices().for_each(|row| fold(groups[row] as usize, words[row])),
+    if let Some(nulls) = &input.nulls {
+        for row in nulls.valid_indices() {
+            fold(groups[row] as usize, words[row]);
+        }
+    } else {
+        for (&group, &word) in groups.iter().zip(words) {
+            fold(group as usize, word);
+        }
     }
 }
 
 fn each_text(groups: &[u32], input: &Vector, mut fold: impl FnMut(usize, &[u8])) {
     let valid = groups.iter().enumerate().filter(|(row, _)| !input.is_null(*row));
     valid.for_each(|(row, &group)| fold(group as usize, input.text(row)));
+}
+
+/// Adds a batch to 64-bit sums, unless that would overflow one.
+fn add_narrowly(sums: &mut [i64], groups: &[u32], input: &Vector) -> bool {
+    let mut overflowed = false;
+    each_word(groups, input, |group, word| {
+        let (sum, wrapped) = sums[group].overflowing_add(word);
+        (sums[group], overflowed) = (sum, overflowed | wrapped);
+    });
+    if overflowed {
+        each_word(groups, input, |group, word| sums[group] = sums[group].wrapping_sub(word));
+    }
+    !overflowed
 }
 
 /// Adds the halves apart, so that no lane can overflow within a batch.
@@ -122,8 +140,9 @@ fn total(words: &[i64]) -> i128 {
 impl State {
     pub fn new(fold: Fold) -> Self {
         let cells = match fold {
-            Fold::Count | Fold::Min(Kind::Words) | Fold::Max(Kind::Words) => Cells::Words(vec![]),
-            Fold::Sum => Cells::Wide(vec![]),
+            Fold::Count | Fold::Sum | Fold::Min(Kind::Words) | Fold::Max(Kind::Words) => {
+                Cells::Words(vec![])
+            }
             Fold::FloatSum => Cells::Floats(vec![]),
             Fold::Moments => Cells::Moments(vec![]),
             Fold::Min(Kind::Texts) | Fold::Max(Kind::Texts) => Cells::Texts(Arena::default()),
@@ -179,8 +198,21 @@ impl State {
         let Some(input) = input else { return Ok(()) };
         // With one group there is nothing to scatter, and the batch reduces in vector registers.
         let lone = (len == 1 && input.nulls.is_none()).then(|| input.words());
+        if let (Cells::Words(cells), Fold::Sum) = (&mut self.cells, self.fold) {
+            if lone.is_none() && input.kind() == Kind::Words && add_narrowly(cells, groups, input) {
+                return Ok(());
+            }
+            self.cells = Cells::Wide(cells.iter().map(|&sum| sum.into()).collect());
+        }
         let mut overflowed = false;
         match (&mut self.cells, self.fold, &input.values, lone) {
+            (Cells::Words(cells), Fold::Count, _, Some(_)) if input.is_ones() => {
+                cells[0] += groups.len() as i64
+            }
+            (Cells::Words(cells), Fold::Count, ..) if input.is_ones() && input.nulls.is_none() => {
+                let cells = &mut cells[..];
+                groups.iter().for_each(|&group| cells[group as usize] += 1);
+            }
             (Cells::Words(cells), Fold::Count, _, Some(words)) => cells[0] += total(words) as i64,
             (Cells::Words(cells), Fold::Count, ..) => {
                 each_word(groups, input, |g, n| cells[g] += n)

@@ -3,15 +3,14 @@
 //! A batch is matched by hash alone, then checked against the real keys a column at a time, which
 //! keeps every loop tight whatever the key's types. The rare row that fails goes round again.
 
-use tamis_vector::{Kind, Texts, Values, Vector, VectorBuilder, hash::KeyHasher, simd};
+use tamis_vector::{Kind, Vector, VectorBuilder, hash::KeyHasher, simd};
+
+use crate::alike::Classes;
 
 /// Rows matched between checks for growth.
 const STRIDE_ROWS: usize = 512;
-/// Far enough ahead to hide a miss in the last-level cache.
-const PREFETCH_ROWS: usize = 16;
 /// Few probes go past their first slot when at most one slot in this many is used.
 const SLOTS_PER_GROUP: usize = 3;
-const UNSEEN: u32 = u32::MAX;
 
 pub(crate) struct GroupIndex {
     /// Open addressing. A slot is 0, or the hash's low 32 bits above one more than a group's number.
@@ -62,60 +61,77 @@ impl GroupIndex {
             self.len = 1;
             return vec![0; rows];
         }
-        let Some((mut cells, cell_count)) = small_domain(keys, rows) else {
+        let Some(Classes { mut of_row, count, used, examples }) = Classes::find(keys, rows) else {
             return self.assign_by_hash(keys, rows);
         };
-        // Rows in one cell have one key, so only the first of each is looked up.
-        let mut group_of = vec![UNSEEN; cell_count];
-        for (row, &cell) in cells.iter().enumerate().rev() {
-            group_of[cell as usize] = row as u32;
+        let mut group_of = vec![0; count];
+        let distinct: Vec<Vector> = keys.iter().map(|key| key.take(&examples)).collect();
+        for (&class, group) in used.iter().zip(self.assign_by_hash(&distinct, used.len())) {
+            group_of[class as usize] = group;
         }
-        let used = simd::select(&group_of, 0, |row| row != UNSEEN);
-        let first_rows = simd::gather(&group_of, &used);
-        let distinct: Vec<Vector> = keys.iter().map(|key| key.take(&first_rows)).collect();
-        for (&cell, group) in used.iter().zip(self.assign_by_hash(&distinct, used.len())) {
-            group_of[cell as usize] = group;
-        }
-        cells.iter_mut().for_each(|cell| *cell = group_of[*cell as usize]);
-        cells
+        of_row.iter_mut().for_each(|class| *class = group_of[*class as usize]);
+        of_row
     }
 
     fn assign_by_hash(&mut self, keys: &[Vector], rows: usize) -> Vec<u32> {
         let hashes = self.hasher.hash(keys, rows);
-        let (mut groups, mut new_rows) = (vec![0; rows], vec![0; rows + 1]);
-        let known = self.len;
-        for start in (0..rows).step_by(STRIDE_ROWS) {
-            let end = rows.min(start + STRIDE_ROWS);
-            self.make_room(end - start);
-            let (slots, mut len) = (&mut self.slots[..], self.len);
-            let mask = slots.len() - 1;
-            for row in start..end {
-                if let Some(&later) = hashes.get(row + PREFETCH_ROWS) {
-                    simd::prefetch(slots, later as u32 as usize & mask);
-                }
-                let hash = hashes[row];
-                let mut at = hash as u32 as usize & mask;
-                while (slots[at] != 0) & !could_match(slots[at], hash) {
-                    at = (at + 1) & mask;
-                }
-                // Whether a key is new is unpredictable, so nothing branches on it.
-                let is_new = slots[at] == 0;
-                slots[at] = std::hint::select_unpredictable(is_new, slot_of(hash, len), slots[at]);
-                groups[row] = slots[at] as u32 - 1;
-                new_rows[len - known] = row as u32;
-                len += usize::from(is_new);
-            }
-            self.len = len;
+        let (mut groups, mut new_rows) = (vec![0; rows], Vec::new());
+        let strides = hashes.chunks(STRIDE_ROWS).zip(groups.chunks_mut(STRIDE_ROWS));
+        for ((hashes, groups), first) in strides.zip((0..).step_by(STRIDE_ROWS)) {
+            self.make_room(hashes.len());
+            self.match_hashes(hashes, groups, first, &mut new_rows);
         }
-        new_rows.truncate(self.len - known);
         self.keys.iter_mut().zip(keys).for_each(|(stored, key)| stored.extend(key, &new_rows));
 
-        if new_rows.len() < rows && !self.keys.iter().zip(keys).all(|(s, k)| agree(s, k, &groups)) {
-            for row in 0..rows {
+        if new_rows.len() < rows {
+            let strays: Vec<u32> = self
+                .keys
+                .iter()
+                .zip(keys)
+                .flat_map(|(stored, key)| strays(stored, key, &groups))
+                .collect();
+            for row in strays.into_iter().map(|row| row as usize) {
                 groups[row] = self.assign_exactly(keys, row, hashes[row]);
             }
         }
         groups
+    }
+
+    /// Finds or makes a group for each hash of a stride, and notes the rows that made one.
+    fn match_hashes(
+        &mut self,
+        hashes: &[u64],
+        groups: &mut [u32],
+        first: u32,
+        new_rows: &mut Vec<u32>,
+    ) {
+        let Some(mask) = self.slots.len().checked_sub(1) else { return };
+        let slots = &mut self.slots[..=mask];
+        // Most keys are in their first slot. With no branch on that, the cache misses overlap.
+        let (mut missed, mut misses) = ([0u16; STRIDE_ROWS], 0);
+        for ((&hash, group), row) in hashes.iter().zip(groups.iter_mut()).zip(0..) {
+            let slot = slots[hash as u32 as usize & mask];
+            *group = (slot as u32).wrapping_sub(1);
+            missed[misses % STRIDE_ROWS] = row;
+            misses += usize::from(!could_match(slot, hash) | (slot == 0));
+        }
+
+        let (mut made, known, mut len) = ([0u32; STRIDE_ROWS], self.len, self.len);
+        for &row in &missed[..misses] {
+            let hash = hashes[usize::from(row)];
+            let mut at = hash as u32 as usize & mask;
+            while (slots[at] != 0) & !could_match(slots[at], hash) {
+                at = (at + 1) & mask;
+            }
+            // Whether a key is new is unpredictable, so nothing branches on it.
+            let is_new = slots[at] == 0;
+            slots[at] = std::hint::select_unpredictable(is_new, slot_of(hash, len), slots[at]);
+            groups[usize::from(row)] = slots[at] as u32 - 1;
+            made[(len - known) % STRIDE_ROWS] = first + u32::from(row);
+            len += usize::from(is_new);
+        }
+        new_rows.extend_from_slice(&made[..len - known]);
+        self.len = len;
     }
 
     #[cold]
@@ -157,50 +173,14 @@ impl GroupIndex {
     }
 }
 
-/// Whether every row has the stored key of its group.
-fn agree(stored: &VectorBuilder, key: &Vector, groups: &[u32]) -> bool {
-    match (stored.plain_words(), &key.nulls) {
-        (Some(stored), None) => {
-            let pairs = groups.iter().zip(key.words());
-            pairs.fold(0, |bits, (&group, word)| bits | (stored[group as usize] ^ word)) == 0
-        }
-        _ => groups.iter().enumerate().all(|(row, &g)| stored.get(g as usize) == key.get(row)),
-    }
-}
-
-/// Packs each row's key into a cell number, if there are fewer possible keys than rows.
-fn small_domain(keys: &[Vector], rows: usize) -> Option<(Vec<u32>, usize)> {
-    let mut cell_count = 1usize;
-    let mut columns = Vec::with_capacity(keys.len());
-    for key in keys {
-        let (base, values) = match &key.values {
-            Values::Words(words) => {
-                let (min, max) = simd::min_max(words);
-                (min, usize::try_from(max.abs_diff(min)).ok()?.checked_add(1)?)
-            }
-            Values::Texts(Texts { entries, codes: Some(_), .. }) => (0, entries.len()),
-            Values::Texts(_) => return None,
-        };
-        let width = values.checked_add(usize::from(key.nulls.is_some()))?;
-        columns.push((key, base, width as u32, cell_count as u32));
-        cell_count = cell_count.checked_mul(width).filter(|&cells| cells < rows)?;
-    }
-    let mut cells = vec![0u32; rows];
-    for (key, base, width, stride) in columns {
-        let before = key.nulls.as_ref().map(|nulls| (nulls, cells.clone()));
-        match &key.values {
-            Values::Texts(Texts { codes: Some(codes), .. }) => {
-                simd::update(&mut cells, codes, move |cell, code| cell + code * stride);
-            }
-            _ => simd::update(&mut cells, key.words(), move |cell, word| {
-                cell + word.wrapping_sub(base) as u32 * stride
-            }),
-        }
-        if let Some((nulls, before)) = before {
-            (!nulls.inner())
-                .set_indices()
-                .for_each(|row| cells[row] = before[row] + (width - 1) * stride);
+/// The rows that lack the stored key of their group.
+fn strays(stored: &VectorBuilder, key: &Vector, groups: &[u32]) -> Vec<u32> {
+    if let (Some(stored), None) = (stored.plain_words(), &key.nulls) {
+        let pairs = groups.iter().zip(key.words());
+        if pairs.fold(0, |bits, (&group, word)| bits | (stored[group as usize] ^ word)) == 0 {
+            return Vec::new();
         }
     }
-    Some((cells, cell_count))
+    let is_stray = |&row: &u32| stored.get(groups[row as usize] as usize) != key.get(row as usize);
+    (0..groups.len() as u32).filter(is_stray).collect()
 }

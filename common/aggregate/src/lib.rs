@@ -5,6 +5,7 @@
 //! can reach a top K, so that the others need not be grouped at all.
 
 mod accumulator;
+mod alike;
 pub mod bound;
 mod collector;
 mod fold;

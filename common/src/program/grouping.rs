@@ -12,7 +12,7 @@ use tamis_proto::{
     internal::{self, aggregate::Function as Wire},
     v1::Diagnostics,
 };
-use tamis_vector::hash::KeyHasher;
+use tamis_vector::{Kind, hash::KeyHasher};
 
 use super::RowExpr;
 use crate::{Allowance, Result, expr::Compiled};
@@ -48,6 +48,12 @@ impl Grouping {
         let result_types: Vec<_> = aggregation.column_types().cloned().collect();
         let having = wire.having.as_ref().map(|having| Compiled::new(having, &result_types));
         Ok(Self { keys, inputs, aggregation: Arc::new(aggregation), having: having.transpose()? })
+    }
+
+    pub fn reads_texts(&self, column_types: &[DataType]) -> bool {
+        let values = self.keys.iter().chain(self.inputs.iter().map(|input| &input.value));
+        let mut columns = values.flat_map(|value| &value.compiled.columns);
+        columns.any(|&column| matches!(Kind::of(&column_types[column]), Ok(Kind::Texts)))
     }
 
     /// Whether a second pass over the rows could see other keys or values than the first.

@@ -42,7 +42,12 @@ pub struct KeyHasher {
 
 impl KeyHasher {
     pub fn hash(self, keys: &[Vector], rows: usize) -> Vec<u64> {
-        let mut hashes = vec![SEED; rows];
+        let (mut hashes, keys) = match keys {
+            [Vector { values: Values::Words(words), nulls: None }, rest @ ..] => {
+                (simd::map(words, |word| absorb(SEED, word as u64)), rest)
+            }
+            _ => (vec![SEED; rows], keys),
+        };
         keys.iter().for_each(|key| key.update_from_digests(0..rows, &mut hashes, absorb));
         self.finish(&mut hashes);
         hashes

@@ -54,12 +54,15 @@ lane!(1 => u8, 2 => u16, 4 => u32, 8 => u64);
 
 impl Lane for [u8; 0] {
     type Narrow = u8;
+    #[inline(always)]
     fn narrow(self) -> u8 {
         0
     }
+    #[inline(always)]
     fn get(self) -> u64 {
         0
     }
+    #[inline(always)]
     fn from_u64(_: u64) -> Self {
         []
     }

@@ -112,6 +112,11 @@ impl ValueSet {
 
     /// Whether any value lies in `low..=high`.
     pub fn overlaps(&self, low: Scalar<'_>, high: Scalar<'_>) -> bool {
+        // A zone of scattered values spans most of a set, and the search would be wasted.
+        let middle = (!self.is_empty()).then(|| self.values.get(self.len() / 2)).flatten();
+        if middle.is_some_and(|middle| low <= middle && middle <= high) {
+            return true;
+        }
         let first = self.count_while(|value| value < Some(low));
         first < self.len() && self.values.get(first) <= Some(high)
     }

@@ -1,5 +1,7 @@
 //! Run-time CPU dispatch, and the selection kernel that all filters share.
 
+use std::mem::MaybeUninit;
+
 /// Compiles its body once per instruction set, and runs the best that this CPU has.
 ///
 /// The body moves what it uses, and should be plain loops over slices: whatever it calls without
@@ -95,9 +97,12 @@ pub fn select<T: Copy>(items: &[T], first: u32, passes: impl Fn(T) -> bool) -> V
 }
 
 /// Applies `f` to each item.
-pub fn map<T: Copy, U: Copy + Default>(items: &[T], f: impl Fn(T) -> U) -> Vec<U> {
-    let mut mapped = vec![U::default(); items.len()];
-    update(&mut mapped, items, move |_, item| f(item));
+#[allow(unsafe_code, reason = "clearing the result first would double the stores")]
+pub fn map<T: Copy, U: Copy>(items: &[T], f: impl Fn(T) -> U) -> Vec<U> {
+    let mut mapped = Vec::with_capacity(items.len());
+    update(mapped.spare_capacity_mut(), items, move |_, item| MaybeUninit::new(f(item)));
+    // SAFETY: `update` has written one value for each item.
+    unsafe { mapped.set_len(items.len()) };
     mapped
 }
 

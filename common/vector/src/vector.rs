@@ -78,6 +78,11 @@ impl Vector {
         Self { values: Values::Words(words), nulls: None }
     }
 
+    /// Whether it came from [`Self::ones`], so that its words need not be read.
+    pub fn is_ones(&self) -> bool {
+        std::ptr::eq(self.words().as_ptr(), ONES.as_ptr())
+    }
+
     pub fn all_null(kind: Kind, rows: usize) -> Self {
         let values = match kind {
             Kind::Words => Self::ones(rows),
@@ -150,9 +155,7 @@ impl Vector {
     /// Copies no string bytes: the result refers to the same entries.
     pub fn take(&self, rows: &[u32]) -> Self {
         let values = match &self.values {
-            Values::Words(words) if std::ptr::eq(words.as_ptr(), ONES.as_ptr()) => {
-                Self::ones(rows.len()).values
-            }
+            Values::Words(_) if self.is_ones() => Self::ones(rows.len()).values,
             Values::Words(words) => Values::Words(simd::gather(words, rows).into()),
             Values::Texts(texts) => {
                 let codes = match &texts.codes {

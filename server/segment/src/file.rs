@@ -6,7 +6,11 @@ use bytes::Bytes;
 use memmap2::Mmap;
 use tamis_vector::{ValueSet, set_bits};
 
-use crate::{Chunk, Footer, MALFORMED, Result, membership::Filters};
+use crate::{
+    Chunk, Footer, MALFORMED, Result,
+    footer::Extent,
+    membership::{Filters, Membership},
+};
 
 /// A file this small is kept whole, in about the memory that mapping it would take.
 const RESIDENT_BYTES: u64 = 8 << 10;
@@ -59,47 +63,44 @@ impl MappedFile<'_> {
         Chunk::parse(extent.read(&self.bytes)?, rows)
     }
 
-    /// The digests of those values of `set` that a block may hold.
-    fn held<'s>(
-        &'s self,
-        column: usize,
-        block: usize,
-        set: &'s ValueSet,
-    ) -> Result<impl Iterator<Item = u64>> {
-        let index = &self.footer.columns[column];
-        let digests = match index.block_zones.get(block).0 {
-            Some((min, max)) if set.len() > 1 => set.digests_between(min, max),
-            _ => set.digests(),
-        };
-        let filter = Filters::parse(index.block_filters[block].read(&self.bytes)?, 1)?.get(0)?;
-        Ok(digests.iter().copied().filter(move |&digest| filter.may_hold(digest)))
+    fn filter(&self, extent: &Extent) -> Result<Membership<'_>> {
+        Filters::parse(extent.read(&self.bytes)?, 1)?.get(0)
     }
 
-    /// Narrows a mask of the blocks from `first` to those that may hold a value of `set`.
+    /// The digests of those values of `set` that the file may hold.
+    pub fn probe_file(&self, column: usize, set: &ValueSet) -> Result<Vec<u64>> {
+        /// Up to this many values are probed sooner than narrowed to the file's range.
+        const SHORT_LIST: usize = 8;
+        let index = &self.footer.columns[column];
+        let zones = &index.block_zones;
+        let bounds = (set.len() > SHORT_LIST).then(|| zones.union(0..zones.len()).0).flatten();
+        let digests = bounds.map_or(set.digests(), |(min, max)| set.digests_between(min, max));
+        Ok(self.filter(&index.file_filter)?.held(digests))
+    }
+
+    /// Narrows a mask of the blocks from `first` to those that may hold one of `digests`.
     pub fn probe_blocks(
         &self,
         column: usize,
-        set: &ValueSet,
+        digests: &[u64],
         first: usize,
         mask: u64,
     ) -> Result<u64> {
         set_bits(mask).try_fold(0, |kept, bit| {
-            Ok(kept | u64::from(self.held(column, first + bit, set)?.next().is_some()) << bit)
+            let filter = self.filter(&self.footer.columns[column].block_filters[first + bit])?;
+            Ok(kept | u64::from(digests.iter().any(|&digest| filter.may_hold(digest))) << bit)
         })
     }
 
-    /// Narrows a mask of a block's segments to those that may hold a value of `set`.
+    /// Narrows a mask of a block's segments to those that may hold one of `digests`.
     pub fn probe_segments(
         &self,
         column: usize,
-        set: &ValueSet,
+        digests: &[u64],
         block: usize,
         mask: u64,
     ) -> Result<u64> {
-        if mask == 0 {
-            return Ok(0);
-        }
-        let held: Vec<u64> = self.held(column, block, set)?.collect();
+        let held = self.filter(&self.footer.columns[column].block_filters[block])?.held(digests);
         self.probe_segments_for(column, &held, block, mask)
     }
 

@@ -32,6 +32,7 @@ pub struct Footer {
 pub struct ColumnIndex {
     pub block_zones: Zones,
     pub segment_zones: Zones,
+    pub(crate) file_filter: Extent,
     /// Each has one extent per block.
     pub(crate) chunks: Vec<Extent>,
     pub(crate) block_filters: Vec<Extent>,
@@ -111,7 +112,9 @@ impl Footer {
                 column.block_zones.encode(out);
                 column.segment_zones.encode(out);
                 let lists = [&column.chunks, &column.block_filters, &column.segment_filters];
-                for Extent { range, checksum, .. } in lists.into_iter().flatten() {
+                for Extent { range, checksum, .. } in
+                    lists.into_iter().flatten().chain([&column.file_filter])
+                {
                     let fields = [range.start as u64, range.end as u64, *checksum];
                     fields.into_iter().for_each(|field| wire::put_u64(field, out));
                 }
@@ -177,7 +180,8 @@ impl ColumnIndex {
             (0..block_zones.len()).map(|_| Extent::decode(reader)).collect()
         };
         let (chunks, block_filters, segment_filters) = (extents()?, extents()?, extents()?);
-        Ok(Self { block_zones, segment_zones, chunks, block_filters, segment_filters })
+        let file_filter = Extent::decode(reader)?;
+        Ok(Self { block_zones, segment_zones, file_filter, chunks, block_filters, segment_filters })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Binary fuse filters: "is this value in that block or segment?", with no false negative and one
+//! Binary fuse filters: "is this value in that file, block or segment?", with no false negative and one
 //! false positive in 65,536. A missing filter says yes.
 
 use tamis_vector::wire::Reader;
@@ -57,6 +57,12 @@ impl<'a> Filters<'a> {
 }
 
 impl Membership<'_> {
+    pub fn held(&self, digests: &[u64]) -> Vec<u64> {
+        // All probes come before any branch on them, so that their cache misses overlap.
+        let found: Vec<bool> = digests.iter().map(|&digest| self.may_hold(digest)).collect();
+        digests.iter().zip(found).filter(|(_, found)| *found).map(|(&digest, _)| digest).collect()
+    }
+
     #[inline]
     pub fn may_hold(&self, digest: u64) -> bool {
         self.0.as_ref().is_none_or(|filter| filter.contains(&digest))

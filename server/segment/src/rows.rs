@@ -122,13 +122,10 @@ impl Rows {
         }
     }
 
-    pub(crate) fn map<T: Copy, U: Copy + Default>(
-        &self,
-        column: &[T],
-        f: impl Fn(T) -> U,
-    ) -> Vec<U> {
-        let mut mapped = vec![U::default(); self.len()];
-        self.update(&mut mapped, column, move |_, item| f(item));
-        mapped
+    pub(crate) fn map<T: Copy, U: Copy>(&self, column: &[T], f: impl Fn(T) -> U) -> Vec<U> {
+        match self {
+            Self::Range(range) => simd::map(&column[range.clone()], f),
+            Self::List(list) => simd::map(list, move |row| f(column[row as usize])),
+        }
     }
 }

@@ -104,7 +104,11 @@ fn reads_filters_and_statistics_agree_with_the_plain_column() {
                     &segments,
                     first_bits(segments.len()),
                     &|_| &file.footer.columns[0].segment_zones,
-                    &mut |_, set, mask| mapped.probe_segments(0, set, 0, mask).unwrap(),
+                    &mut |_, set, mask| {
+                        mapped
+                            .probe_segments(0, &mapped.probe_file(0, set).unwrap(), 0, mask)
+                            .unwrap()
+                    },
                 );
                 for row in 0..ROWS {
                     let (bit, passed) = (1 << (row / SEGMENT_ROWS), passes(&test, column.get(row)));

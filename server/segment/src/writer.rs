@@ -28,6 +28,8 @@ fn segment_ranges(rows: usize, segment_rows: usize) -> impl Iterator<Item = Rang
 /// One column of one block, ready to be written.
 pub struct EncodedColumn {
     chunk: Vec<u8>,
+    /// What the block's filter holds, if it has one, for the sake of the file's.
+    digests: Option<Vec<u64>>,
     block_filter: Vec<u8>,
     segment_filters: Vec<u8>,
     zones: Zones,
@@ -63,12 +65,13 @@ impl EncodedColumn {
         distinct.finish(chunk, zones, is_useful, |code| coded.digests[code as usize])
     }
 
-    /// About what it adds to a file.
+    /// About what it adds to a file that is being written.
     pub fn size_bytes(&self) -> usize {
         /// Two shortened bounds of a text, at most.
         const ZONE_BYTES: usize = 2 * BOUND_BYTES;
         let filters = self.block_filter.len() + self.segment_filters.len();
-        self.chunk.len() + filters + self.zones.len() * ZONE_BYTES
+        let digests = self.digests.as_deref().map_or(0, size_of_val);
+        self.chunk.len() + filters + digests + self.zones.len() * ZONE_BYTES
     }
 }
 
@@ -127,11 +130,12 @@ impl<T: Copy + Ord> Distinct<T> {
             let wanted = !items.is_empty() && is_useful(items);
             wanted.then(|| items.iter().map(|&item| digest(item)).collect())
         };
-        let block_filter = membership::encode([digests(&self.in_block)].into_iter());
+        let in_block = digests(&self.in_block);
+        let block_filter = membership::encode([in_block.clone()].into_iter());
         // A lone segment is served by the block's filter.
         let segments = self.in_segments.iter().filter(|_| self.in_segments.len() > 1);
         let segment_filters = membership::encode(segments.map(|(items, _)| digests(items)));
-        EncodedColumn { chunk, block_filter, segment_filters, zones }
+        EncodedColumn { chunk, digests: in_block, block_filter, segment_filters, zones }
     }
 }
 
@@ -171,7 +175,13 @@ impl FileWriter {
     pub fn finish(self) -> (Vec<u8>, Footer) {
         let Self { mut bytes, segment_starts, block_starts, columns, .. } = self;
         let index = |blocks: Vec<(EncodedColumn, Extent)>| {
-            let (blocks, chunks): (Vec<_>, Vec<_>) = blocks.into_iter().unzip();
+            let (mut blocks, chunks): (Vec<_>, Vec<_>) = blocks.into_iter().unzip();
+            // A lone block serves for the file, and one without a filter could hold anything.
+            let digests: Option<Vec<_>> =
+                blocks.iter_mut().map(|block| block.digests.take()).collect();
+            let digests = digests.filter(|blocks| blocks.len() > 1).map(|blocks| blocks.concat());
+            let file_filter =
+                Extent::append(&membership::encode([digests].into_iter()), &mut bytes);
             let kind = blocks[0].zones.kind();
             // A column's block filters lie together, since a lookup reads them all.
             let mut append = |part: fn(&EncodedColumn) -> &[u8]| {
@@ -186,6 +196,7 @@ impl FileWriter {
                 ),
                 segment_zones: Zones::new(kind, blocks.iter().flat_map(|block| block.zones.iter())),
                 chunks,
+                file_filter,
             }
         };
         let columns = columns.into_iter().map(index).collect();

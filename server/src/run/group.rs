@@ -26,7 +26,9 @@ use super::{
 use crate::scan::{Block, Morsel, Scan};
 
 /// The columns of this many rows stay in a core's own cache.
-const BATCH_ROWS: usize = 16 << 10;
+const BATCH_ROWS: usize = 8 << 10;
+/// For work that is done once per batch for each distinct text, or for each shard.
+const LARGE_BATCH_ROWS: usize = 32 << 10;
 /// Up to here, one thread merges groups sooner than shards could be set up.
 const FEW_GROUPS: usize = 32 << 10;
 const FEW_GROUPS_BYTES: usize = 4 << 20;
@@ -41,6 +43,7 @@ struct Pass {
     candidates: Option<Candidates>,
     /// The keys that the order starts with, and the worst of them that can still win.
     leading: Option<(Vec<usize>, Boundary)>,
+    reads_texts: bool,
     give_up_if_crowded: bool,
     crowded: OnceLock<Crowded>,
     rows_read: AtomicUsize,
@@ -66,8 +69,13 @@ impl Pass {
         if let Some(candidates) = &self.candidates {
             rows = self.scan.keys(&block)?.select(&rows, candidates)?;
         }
-        for first in (0..rows.len()).step_by(BATCH_ROWS) {
-            self.add(worker, &block, rows.slice(first..rows.len().min(first + BATCH_ROWS)))?;
+        let mut first = 0;
+        while first < rows.len() {
+            let is_large = self.reads_texts || worker.partial.is_scattering();
+            let batch =
+                first..rows.len().min(first + if is_large { LARGE_BATCH_ROWS } else { BATCH_ROWS });
+            first = batch.end;
+            self.add(worker, &block, rows.slice(batch))?;
             if self.give_up_if_crowded && self.is_crowded(&worker.partial) {
                 return Ok(ControlFlow::Break(()));
             }
@@ -178,6 +186,9 @@ pub async fn run(
         accumulator: accumulator.clone(),
         candidates: command.only.map(|only| Candidates::new(only.bits, &only.buckets)),
         leading,
+        // A pass that may give up should find that out early.
+        reads_texts: !command.give_up_if_crowded
+            && program.grouped()?.reads_texts(&program.column_types),
         give_up_if_crowded: command.give_up_if_crowded,
         crowded: OnceLock::new(),
         rows_read: 0.into(),

@@ -41,7 +41,8 @@ impl<'a> Block<'a> {
         match predicate {
             _ if rows.is_empty() => Ok(rows),
             Predicate::All(parts) => {
-                parts.iter().try_fold(rows, |rows, part| self.passing(part, opaque, rows))
+                let passing = |rows, part| self.passing(part, opaque, rows);
+                self.in_order_of_cost(parts, rows.len())?.into_iter().try_fold(rows, passing)
             }
             Predicate::Any(parts) => {
                 let failing = parts.iter().try_fold(rows.clone(), |left, part| -> Result<_> {
@@ -54,6 +55,25 @@ impl<'a> Block<'a> {
                 Ok(rows.take(&self.positions_where(&opaque[*number], &rows)?))
             }
         }
+    }
+
+    /// Puts the tests that are likely to drop the most rows of this block first.
+    fn in_order_of_cost<'p>(
+        &self,
+        parts: &'p [Predicate],
+        rows: usize,
+    ) -> Result<Vec<&'p Predicate>> {
+        /// Fewer rows are tested sooner than the tests are weighed.
+        const FEW_ROWS: usize = 2048;
+        let share_of = |part: &'p Predicate| match part {
+            Predicate::Column { column, test } if rows > FEW_ROWS => {
+                Ok((self.chunk(*column)?.expected_share(test), part))
+            }
+            _ => Ok((f32::INFINITY, part)),
+        };
+        let mut weighed = parts.iter().map(share_of).collect::<Result<Vec<_>>>()?;
+        weighed.sort_by(|a, b| a.0.total_cmp(&b.0));
+        Ok(weighed.into_iter().map(|(_, part)| part).collect())
     }
 
     fn positions_where(&self, condition: &Compiled, rows: &Rows) -> Result<Vec<u32>> {

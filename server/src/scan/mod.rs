@@ -24,10 +24,10 @@ use crate::holdings::HeldFile;
 pub use block::Block;
 use keys::Keys;
 pub use prune::Morsel;
-use prune::{Pruned, Pruner};
+use prune::{Filters, Pruner};
 
-/// Up to this many filter probes are quicker than a hand-over to the pool.
-const INLINE_PROBES: usize = 16 << 10;
+/// Up to this many probes of files' filters are quicker than a hand-over to the pool.
+const INLINE_PROBES: usize = 2 << 10;
 /// The same for rows that need only kernels, and for rows that need general expressions.
 const INLINE_ROWS: usize = 128 << 10;
 const INLINE_GENERAL_ROWS: usize = 4 << 10;
@@ -54,6 +54,7 @@ struct Source {
     /// The filter, unless pruning is switched off.
     unjudged: Option<Predicate>,
     probes: usize,
+    filters: Filters,
     by_min_max: AtomicU64,
     by_bloom: AtomicU64,
 }
@@ -73,13 +74,9 @@ impl Source {
         file: u32,
         prune: impl FnOnce(&mut Pruner<'_>) -> Result<T>,
     ) -> Result<T> {
-        let mut pruner = Pruner {
-            predicate: self.unjudged.as_ref().unwrap_or(&self.filter.predicate),
-            has_probes: self.probes > 0,
-            control: &allowance.control,
-            file: &self.files[file as usize],
-            pruned: Pruned::default(),
-        };
+        let predicate = self.unjudged.as_ref().unwrap_or(&self.filter.predicate);
+        let mut pruner =
+            Pruner::new(predicate, self.filters, &allowance.control, &self.files[file as usize])?;
         let result = prune(&mut pruner);
         self.by_min_max.fetch_add(pruner.pruned.by_min_max, Relaxed);
         self.by_bloom.fetch_add(pruner.pruned.by_bloom, Relaxed);
@@ -95,8 +92,7 @@ impl Source {
     ) -> Result<Vec<Morsel>> {
         /// Enough steps to share out evenly, and few enough that tiny files cost little each.
         const STEPS: usize = 256;
-        let blocks: usize = self.files.iter().map(|file| file.footer().block_count()).sum();
-        let spread = match blocks.saturating_mul(self.probes) {
+        let spread = match self.files.len().saturating_mul(self.probes) {
             probes if probes <= INLINE_PROBES && !diagnostics.assume_large => Spread::Inline,
             _ if diagnostics.serial_pruning => Spread::Serial,
             _ => Spread::Parallel,
@@ -134,7 +130,13 @@ impl Scan {
         let started = Instant::now();
         let unjudged = diagnostics.no_pruning.then_some(Predicate::Opaque(0));
         let probes = unjudged.as_ref().unwrap_or(&filter.predicate).probes();
+        let filters = match probes {
+            0 => Filters::None,
+            _ if diagnostics.flat_filters => Filters::SegmentsOnly,
+            _ => Filters::Tiered,
+        };
         let source = Arc::new(Source {
+            filters,
             files,
             filter,
             unjudged,
@@ -211,13 +213,18 @@ impl Scan {
     /// A morsel's block, and its rows that pass the filter.
     pub fn read(&self, morsel: &Morsel) -> Result<(Block<'_>, Rows)> {
         let block = self.block(morsel)?;
-        let (rows, Verdict { some, all }) = (Rows::of_ranges(self.ranges(morsel)), morsel.segments);
-        let filter = &self.source.filter;
-        let rows = if some == all {
-            rows
+        let (filter, Verdict { some, all }) = (&self.source.filter, morsel.segments);
+        if some == all {
+            return Ok((block, Rows::of_ranges(self.ranges(morsel))));
+        }
+        // Filtering one range in vector registers beats stepping around a few gaps in it.
+        let span = some.trailing_zeros() as usize..(u64::BITS - some.leading_zeros()) as usize;
+        let rows = if 4 * some.count_ones() as usize >= span.len() {
+            Rows::Range(self.footer(morsel).rows_of(morsel.block as usize, span))
         } else {
-            block.passing(&filter.predicate, &filter.opaque, rows)?
+            Rows::of_ranges(self.ranges(morsel))
         };
+        let rows = block.passing(&filter.predicate, &filter.opaque, rows)?;
         Ok((block, rows))
     }
 

@@ -1,10 +1,11 @@
-//! Min/max, then bloom filters: first over a file's blocks, then over a surviving block's segments.
+//! Min/max, then bloom filters: over a file, then its blocks, then a surviving block's segments.
 
 use std::ops::Range;
 
+use hashbrown::{HashMap, hash_map::Entry};
 use tamis_common::{Control, Result};
 use tamis_segment::{Footer, MappedFile};
-use tamis_vector::{Predicate, ValueSet, Verdict, Zones, first_bits, set_bits};
+use tamis_vector::{Predicate, Test, ValueSet, Verdict, Zones, first_bits, set_bits};
 
 use crate::holdings::HeldFile;
 
@@ -25,24 +26,68 @@ pub struct Pruned {
     pub by_bloom: u64,
 }
 
+/// Which bloom filters are probed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Filters {
+    /// The predicate has nothing to look up.
+    None,
+    Tiered,
+    SegmentsOnly,
+}
+
+/// Prunes one file.
 pub struct Pruner<'a> {
-    pub predicate: &'a Predicate,
-    pub has_probes: bool,
-    pub control: &'a Control,
-    pub file: &'a HeldFile,
+    predicate: &'a Predicate,
+    control: &'a Control,
+    file: &'a HeldFile,
+    is_tiered: bool,
+    /// Absent if no filter is probed.
+    mapped: Option<MappedFile<'a>>,
+    /// For each set that has been looked up, the digests that the file may hold.
+    held: HashMap<*const ValueSet, Vec<u64>>,
     pub pruned: Pruned,
 }
 
 impl<'a> Pruner<'a> {
+    pub fn new(
+        predicate: &'a Predicate,
+        filters: Filters,
+        control: &'a Control,
+        file: &'a HeldFile,
+    ) -> Result<Self> {
+        let is_tiered = filters == Filters::Tiered;
+        let mapped = (filters != Filters::None).then(|| file.mapped()).transpose()?;
+        Ok(Self {
+            predicate,
+            control,
+            file,
+            is_tiered,
+            mapped,
+            held: HashMap::new(),
+            pruned: Pruned::default(),
+        })
+    }
+
     /// Adds a morsel of all its segments for each block that may match.
     pub fn blocks(&mut self, file: u32, morsels: &mut Vec<Morsel>) -> Result<()> {
-        let footer = self.file.footer();
+        let (footer, is_tiered) = (self.file.footer(), self.is_tiered);
+        // The broker has judged the file's own min/max.
+        if is_tiered && footer.block_count() > 1 && !self.may_hold(self.predicate)? {
+            self.pruned.by_bloom += footer.segment_count() as u64;
+            return Ok(());
+        }
         for first in (0..footer.block_count()).step_by(64) {
             let blocks = first..footer.block_count().min(first + 64);
             let verdict = self.judge(
                 &blocks,
                 |column| &footer.columns[column].block_zones,
-                |mapped, column, set, mask| mapped.probe_blocks(column, set, first, mask),
+                |mapped, column, held, mask| {
+                    if is_tiered {
+                        mapped.probe_blocks(column, held, first, mask)
+                    } else {
+                        Ok(mask)
+                    }
+                },
                 |mask| set_bits(mask).map(|bit| footer.segments_of(first + bit).len() as u64).sum(),
             )?;
             morsels.extend(set_bits(verdict.some).map(|bit| {
@@ -57,48 +102,83 @@ impl<'a> Pruner<'a> {
     /// Narrows a morsel from [`Self::blocks`] to the segments that may match.
     pub fn segments(&mut self, morsel: &mut Morsel) -> Result<()> {
         let (footer, block): (&Footer, _) = (self.file.footer(), morsel.block as usize);
-        let segments = footer.segments_of(block);
+        let (segments, is_tiered) = (footer.segments_of(block), self.is_tiered);
         if segments.len() > 1 && morsel.segments.all != morsel.segments.some {
             morsel.segments = self.judge(
                 &segments,
                 |column| &footer.columns[column].segment_zones,
-                |mapped, column, set, mask| mapped.probe_segments(column, set, block, mask),
+                |mapped, column, held, mask| {
+                    if is_tiered {
+                        mapped.probe_segments(column, held, block, mask)
+                    } else {
+                        mapped.probe_segments_for(column, held, block, mask)
+                    }
+                },
                 |mask| mask.count_ones().into(),
             )?;
         }
         Ok(())
     }
 
+    /// What the file's own filters say.
+    fn may_hold(&mut self, predicate: &Predicate) -> Result<bool> {
+        match predicate {
+            Predicate::All(parts) => {
+                parts.iter().try_fold(true, |all, part| Ok(all && self.may_hold(part)?))
+            }
+            Predicate::Any(parts) => {
+                parts.iter().try_fold(false, |any, part| Ok(any || self.may_hold(part)?))
+            }
+            Predicate::Column { column, test: Test::In(set) } => {
+                Ok(self.narrow(*column, set, 1, |_, _, _, mask| Ok(mask))? != 0)
+            }
+            _ => Ok(true),
+        }
+    }
+
+    /// Narrows `mask` by probing for those values of `set` that the file may hold.
+    fn narrow(
+        &mut self,
+        column: usize,
+        set: &ValueSet,
+        mask: u64,
+        probe: impl Fn(&MappedFile<'_>, usize, &[u64], u64) -> tamis_segment::Result<u64>,
+    ) -> Result<u64> {
+        /// Probing for this many values can take a millisecond.
+        const LONG_LIST: usize = 1024;
+        let Some(mapped) = self.mapped.as_ref().filter(|_| mask != 0) else { return Ok(mask) };
+        if set.len() >= LONG_LIST {
+            self.control.check()?;
+        }
+        let held = match self.held.entry(set) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) if !self.is_tiered => entry.insert(set.digests().to_vec()),
+            Entry::Vacant(entry) => {
+                entry.insert(self.file.checked(mapped.probe_file(column, set))?)
+            }
+        };
+        if held.is_empty() { Ok(0) } else { self.file.checked(probe(mapped, column, held, mask)) }
+    }
+
     fn judge(
         &mut self,
         zones: &Range<usize>,
         statistics: impl Fn(usize) -> &'a Zones,
-        probe: impl Fn(&MappedFile<'_>, usize, &ValueSet, u64) -> tamis_segment::Result<u64>,
+        probe: impl Fn(&MappedFile<'_>, usize, &[u64], u64) -> tamis_segment::Result<u64>,
         segments_in: impl Fn(u64) -> u64,
     ) -> Result<Verdict> {
-        /// Probing this many values in 64 filters can take a millisecond.
-        const LONG_LIST: usize = 1024;
-        let wanted = first_bits(zones.len());
-        let by_min_max = self.predicate.judge(zones, wanted, &statistics, &mut |_, _, mask| mask);
+        let (predicate, wanted) = (self.predicate, first_bits(zones.len()));
+        let by_min_max = predicate.judge(zones, wanted, &statistics, &mut |_, _, mask| mask);
         self.pruned.by_min_max += segments_in(wanted & !by_min_max.some);
-        if !self.has_probes || by_min_max.some == by_min_max.all {
+        if self.mapped.is_none() || by_min_max.some == by_min_max.all {
             return Ok(by_min_max);
         }
-
-        let (mapped, mut failure) = (self.file.mapped()?, None);
-        let checked_probe =
-            |column, set: &ValueSet, mask| self.file.checked(probe(&mapped, column, set, mask));
+        let mut failure = None;
         let by_bloom =
-            self.predicate.judge(zones, by_min_max.some, &statistics, &mut |column, set, mask| {
-                let kept = if set.len() < LONG_LIST {
-                    checked_probe(column, set, mask)
-                } else {
-                    set_bits(mask).try_fold(0, |kept, bit| {
-                        self.control.check()?;
-                        Ok(kept | checked_probe(column, set, 1 << bit)?)
-                    })
-                };
-                kept.map_err(|error| failure = Some(error)).unwrap_or(0)
+            predicate.judge(zones, by_min_max.some, &statistics, &mut |column, set, mask| {
+                self.narrow(column, set, mask, &probe)
+                    .map_err(|error| failure = Some(error))
+                    .unwrap_or(0)
             });
         self.pruned.by_bloom += segments_in(by_min_max.some & !by_bloom.some);
         failure.map_or(Ok(by_bloom), Err)

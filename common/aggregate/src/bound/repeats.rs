@@ -5,15 +5,16 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tamis_vector::simd;
 
 use super::Leaders;
 use crate::{Budget, Reservation, Result, SHARDS, ShardStore, shard_store::shard_of};
 
 /// Hashes per page. A worker's open pages then take 2 MiB.
 const PAGE_HASHES: usize = 2048;
-/// Enough one-byte counters that most hashes have one to themselves.
-const COUNTERS_PER_HASH: usize = 4;
+/// A shard's hashes as pages, as a list and as repeats, and a table of up to twice their number.
+const WORKING_BYTES_PER_HASH: usize = 16;
+/// Each sieve leaves about a quarter, so that few hashes have to be sorted. Any odd numbers would do.
+const SIEVE_MULTIPLIERS: [u32; 3] = [0x9e37_79b1, 0x85eb_ca6b, 0xc2b2_ae35];
 
 pub struct Repeats {
     pub store: ShardStore,
@@ -72,31 +73,28 @@ impl Repeats {
     /// Counts and empties one shard.
     pub fn count(&self, shard: usize) -> Result<()> {
         let pages = self.store.take(shard).collect::<Result<Vec<_>>>()?;
-        let pages = || pages.iter().map(|page| page.as_chunks::<4>().0);
-        let total: usize = pages().map(<[_]>::len).sum();
-        let mask = (total * COUNTERS_PER_HASH).next_power_of_two() - 1;
+        let mut hashes = Vec::with_capacity(pages.iter().map(Vec::len).sum::<usize>() / 4);
         let mut reservation = Reservation::new(&self.budget);
-        reservation.resize(mask + 8 * total)?;
-
-        // Only a hash whose counter passes the bound so far is counted exactly.
-        let mut counters = vec![0u8; mask + 1];
-        for hash in pages().flatten() {
-            let counter = &mut counters[u32::from_le_bytes(*hash) as usize & mask];
-            *counter = counter.saturating_add(1);
+        reservation.resize(WORKING_BYTES_PER_HASH * hashes.capacity())?;
+        for page in pages {
+            hashes.extend(page.as_chunks().0.iter().map(|hash| u32::from_le_bytes(*hash)));
         }
-        let floor = self.leaders.lock().rest.min(i64::from(u8::MAX) - 1) as u8;
-        let mut suspects = Vec::new();
-        for page in pages() {
-            let is_suspect = |hash| counters[u32::from_le_bytes(hash) as usize & mask] > floor;
-            let positions = simd::select(page, 0, is_suspect);
-            suspects.extend(positions.iter().map(|&at| u32::from_le_bytes(page[at as usize])));
-        }
-        suspects.sort_unstable();
 
+        // Once the leaders are full, a hash that occurs once cannot enter them.
+        let mut repeated = Vec::new();
+        if self.leaders.lock().rest > 0 {
+            for multiplier in SIEVE_MULTIPLIERS {
+                sieve(&mut hashes, multiplier, &mut repeated);
+            }
+        }
+        hashes.sort_unstable();
+        repeated.sort_unstable();
         let mut leaders = self.leaders.lock();
-        for run in suspects.chunk_by(|a, b| a == b) {
-            let bucket = (shard as u64) << 32 | u64::from(run[0]);
-            leaders.offer(bucket, run.len() as i64, self.leader_count);
+        for (hashes, unlisted) in [(hashes, 0), (repeated, 1)] {
+            for run in hashes.chunk_by(|a, b| a == b) {
+                let bucket = (shard as u64) << 32 | u64::from(run[0]);
+                leaders.offer(bucket, run.len() as i64 + unlisted, self.leader_count);
+            }
         }
         Ok(())
     }
@@ -106,4 +104,23 @@ impl Repeats {
         leaders.trim(self.leader_count);
         leaders
     }
+}
+
+/// Gives each slot of a table to the first hash that asks for it. That hash's later copies move to
+/// `repeated`, and only the hashes that found another in their slot stay.
+fn sieve(hashes: &mut Vec<u32>, multiplier: u32, repeated: &mut Vec<u32>) {
+    let bits = hashes.len().next_power_of_two().ilog2().clamp(1, u32::BITS);
+    let slot_of = |hash: u32| (hash.wrapping_mul(multiplier) >> (u32::BITS - bits)) as usize;
+    let (mut table, mut kept) = (vec![0u32; 1 << bits], 0);
+    for at in 0..hashes.len() {
+        let hash = hashes[at];
+        let slot = &mut table[slot_of(hash)];
+        // 0 marks a free slot, so it never takes one. It is then counted once too often at worst.
+        let takes_slot = (*slot == 0) & (hash != 0);
+        *slot = std::hint::select_unpredictable(takes_slot, hash, *slot);
+        hashes[kept] = hash;
+        kept += usize::from(!takes_slot);
+    }
+    hashes.truncate(kept);
+    repeated.extend(hashes.extract_if(.., |hash| table[slot_of(*hash)] == *hash));
 }

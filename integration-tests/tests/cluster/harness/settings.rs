@@ -8,6 +8,7 @@ pub const PLAIN: Diagnostics = Diagnostics {
     no_pruning: false,
     no_bounds: false,
     serial_pruning: false,
+    flat_filters: false,
     serial_merge: false,
     hash_bits: 0,
     assume_large: false,

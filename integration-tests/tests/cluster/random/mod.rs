@@ -76,6 +76,7 @@ fn random_switches(rng: &mut StdRng) -> Diagnostics {
         no_pruning: rng.random_bool(0.3),
         no_bounds: rng.random_bool(0.3),
         serial_pruning: rng.random_bool(0.3),
+        flat_filters: rng.random_bool(0.2),
         serial_merge: rng.random_bool(0.3),
         hash_bits: *[0, 0, 1, 4, 12].choose(rng).unwrap(),
         assume_large: rng.random_bool(0.7),

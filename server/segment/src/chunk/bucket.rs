@@ -13,26 +13,48 @@ const COMPARED_CODES: usize = 8;
 impl Chunk<'_> {
     /// Adds each row to the bucket hash at the same position.
     pub fn add_weighted(&self, rows: &Rows, weight: u64, hashes: &mut [u64]) {
-        let add = move |hash: u64, digest: u64| hash.wrapping_add(digest.wrapping_mul(weight));
-        match (self.validity, &self.meaning) {
-            (None, &Meaning::Linear { base, step }) => {
-                let (base, step) = ((base as u64).wrapping_mul(weight), step.wrapping_mul(weight));
-                with_lanes!(self.codes, |codes| rows.update(hashes, codes, move |hash, code| {
-                    hash.wrapping_add(base).wrapping_add(code.get().wrapping_mul(step))
-                }));
-            }
-            (None, _) => self.update_from_digests(rows, hashes, add),
-            (Some(_), _) => {
-                let mut digests = vec![0; rows.len()];
-                self.update_from_digests(rows, &mut digests, |_, digest| digest);
-                for (position, (hash, digest)) in hashes.iter_mut().zip(digests).enumerate() {
-                    *hash = add(
-                        *hash,
-                        if self.is_valid(rows.get(position)) { digest } else { NULL_DIGEST },
-                    );
-                }
-            }
+        let Some(nulls) = self.nulls(rows) else { return self.add_values(rows, weight, hashes) };
+        let before = hashes.to_vec();
+        self.add_values(rows, weight, hashes);
+        for position in (!nulls.inner()).set_indices() {
+            hashes[position] = before[position].wrapping_add(NULL_DIGEST.wrapping_mul(weight));
         }
+    }
+
+    fn add_values(&self, rows: &Rows, weight: u64, hashes: &mut [u64]) {
+        if let Meaning::Linear { base, step } = self.meaning {
+            let (base, step) = ((base as u64).wrapping_mul(weight), step.wrapping_mul(weight));
+            return with_lanes!(self.codes, |codes| rows.update(
+                hashes,
+                codes,
+                move |hash, code| {
+                    hash.wrapping_add(base).wrapping_add(code.get().wrapping_mul(step))
+                }
+            ));
+        }
+        let digests = self.dictionary_digests();
+        let add =
+            move |hash: u64, digest: [u8; 8]| hash.wrapping_add(digest.get().wrapping_mul(weight));
+        with_lanes!(self.codes, |codes| match rows {
+            Rows::Range(range) => {
+                simd::update_by_lookup(
+                    hashes,
+                    &codes[range.clone()],
+                    digests,
+                    |code| code.get() as usize,
+                    add,
+                );
+            }
+            Rows::List(list) => {
+                simd::update_by_lookup(
+                    hashes,
+                    list,
+                    digests,
+                    |row| codes[row as usize].get() as usize,
+                    add,
+                );
+            }
+        });
     }
 
     /// How many codes there are, if working once per code beats working once for each of `rows`.

@@ -27,6 +27,22 @@ impl Chunk<'_> {
         if self.validity.is_none() { passed } else { passed.filter(|row| self.is_valid(row)) }
     }
 
+    /// A guess at the share of rows that a test leaves for later ones, were all codes equally common.
+    pub fn expected_share(&self, test: &Test) -> f32 {
+        let share = |codes: f32| codes / (self.max_code as f32 + 1.0);
+        match test {
+            // A binary search costs nothing, and leaves a range.
+            Test::Words { .. } | Test::Texts { .. } if self.sorted => 0.0,
+            Test::Words { low, high } => {
+                let codes = self.word_codes(*low, *high);
+                share(codes.end.saturating_sub(codes.start) as f32)
+            }
+            Test::In(set) => share(set.len() as f32),
+            Test::Texts { .. } | Test::Null => 0.5,
+            Test::NotIn(_) | Test::NotNull => 0.9,
+        }
+    }
+
     fn code_count(&self) -> u128 {
         u128::from(self.max_code) + 1
     }

@@ -13,13 +13,20 @@ const SPARSE_CODES_PER_ROW: u64 = 16;
 
 impl Chunk<'_> {
     pub fn read(&self, rows: &Rows) -> Vector {
-        let values = if let Meaning::Texts(_) = self.meaning {
-            let (used, positions) = self.used_codes(rows);
-            self.entries(&used).take(&positions)
-        } else {
-            let mut words = vec![0; rows.len()];
-            self.update_from_digests(rows, &mut words, |_, digest| digest as i64);
-            words.into()
+        let values = match self.meaning {
+            Meaning::Texts(_) => {
+                let (used, positions) = self.used_codes(rows);
+                self.entries(&used).take(&positions)
+            }
+            Meaning::Linear { base, step: 1 } => with_lanes!(self.codes, |codes| rows
+                .map(codes, move |code| base.wrapping_add_unsigned(code.get())))
+            .into(),
+            Meaning::Linear { base, step } => with_lanes!(self.codes, |codes| rows
+                .map(codes, move |code| base.wrapping_add_unsigned(code.get().wrapping_mul(step))))
+            .into(),
+            Meaning::Words(entries) => with_lanes!(self.codes, |codes| rows
+                .map(codes, move |code| i64::from_le_bytes(entries[code.get() as usize])))
+            .into(),
         };
         values.with_nulls(self.nulls(rows))
     }
@@ -40,54 +47,6 @@ impl Chunk<'_> {
         nulls.valid_indices().zip(valid_positions).for_each(|(at, entry)| positions[at] = entry);
         let in_place: Vec<u32> = (0..used.len() as u32).collect();
         Some((self.entries(&used).spread(&in_place, used.len() + 1), positions))
-    }
-
-    pub(super) fn update_from_digests<U: Copy>(
-        &self,
-        rows: &Rows,
-        out: &mut [U],
-        f: impl Fn(U, u64) -> U,
-    ) {
-        let entries = match self.meaning {
-            Meaning::Linear { base, step: 1 } => {
-                return with_lanes!(self.codes, |codes| rows.update(
-                    out,
-                    codes,
-                    move |old, code| f(old, code.get().wrapping_add(base as u64))
-                ));
-            }
-            Meaning::Linear { base, step } => {
-                return with_lanes!(self.codes, |codes| rows.update(
-                    out,
-                    codes,
-                    move |old, code| {
-                        f(old, code.get().wrapping_mul(step).wrapping_add(base as u64))
-                    }
-                ));
-            }
-            _ => self.dictionary_digests(),
-        };
-        let f = move |old, entry: [u8; 8]| f(old, entry.get());
-        with_lanes!(self.codes, |codes| match rows {
-            Rows::Range(range) => {
-                simd::update_by_lookup(
-                    out,
-                    &codes[range.clone()],
-                    entries,
-                    |code| code.get() as usize,
-                    f,
-                );
-            }
-            Rows::List(list) => {
-                simd::update_by_lookup(
-                    out,
-                    list,
-                    entries,
-                    |row| codes[row as usize].get() as usize,
-                    f,
-                );
-            }
-        });
     }
 
     /// Each entry's digest. A linear chunk has none.

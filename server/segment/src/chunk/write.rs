@@ -9,8 +9,8 @@ use tamis_vector::{
 
 use super::{HAS_NULLS, LINEAR, SORTED, TEXT_DICTIONARY, WORD_DICTIONARY, dictionary};
 
-/// A dictionary adds a lookup to each read, so it has to save a fifth of the space.
-const DICTIONARY_MAX_PERCENT: usize = 80;
+/// A dictionary adds a lookup to each read, but lets a key be hashed once per entry.
+const DICTIONARY_MAX_PERCENT: usize = 95;
 
 fn put_codes(encoding: u8, codes: &[u64], max_code: u64, column: &Vector, out: &mut Vec<u8>) {
     let flags = u8::from(column.nulls.is_some()) * HAS_NULLS + u8::from(codes.is_sorted()) * SORTED;
