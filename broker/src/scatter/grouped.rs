@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use bytes::Bytes;
 use tamis_aggregate::{Accumulator, Order};
 use tamis_common::{
-    Result,
+    Error, Result,
     program::{Shortcut, tuning},
 };
 use tamis_proto::internal::{
@@ -118,7 +118,7 @@ impl Attempt<'_> {
                 Outcome::Partial(_) => {}
                 Outcome::Held(_) => is_held = true,
                 Outcome::Crowded(part) => crowded.push(part),
-                Outcome::Leaders(_) => return Err(unexpected_reply()),
+                Outcome::Leaders(_) | Outcome::LostPeer(_) => return Err(unexpected_reply()),
             }
         }
         if !crowded.is_empty() {
@@ -160,7 +160,17 @@ impl Attempt<'_> {
                 stage,
             }))
         };
-        self.round("exchange shards between servers and merge them".into(), step, sink).await
+        let name = "exchange shards between servers and merge them".into();
+        let outcomes = self.round(name, step, sink).await?;
+        for outcome in &outcomes {
+            if let Outcome::LostPeer(position) = outcome {
+                let lost = self.links.get_mut(*position as usize).ok_or_else(unexpected_reply)?;
+                lost.is_broken = true;
+                let address = &lost.member.address;
+                return Err(Error::Unavailable(format!("other servers cannot reach {address}")));
+            }
+        }
+        Ok(outcomes)
     }
 
     async fn merge(

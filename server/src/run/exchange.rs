@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use dashmap::DashMap;
-use futures::{StreamExt, future::try_join_all, stream::BoxStream};
+use futures::{StreamExt, TryFutureExt, future::try_join_all, stream::BoxStream};
 use prost::Message;
 use quick_cache::sync::Cache;
 use tamis_aggregate::{Accumulator, ShardStore, bound::Repeats};
@@ -100,11 +100,15 @@ impl Exchanges {
     }
 
     /// Adds every peer's part of the shards that this server owns, and returns the bytes received.
-    pub async fn pull(&self, shards: &Shards, command: &Exchange) -> Result<u64> {
+    /// A failure comes with the position of the peer that was being read.
+    pub async fn pull(&self, shards: &Shards, command: &Exchange) -> Result<u64, (u32, Error)> {
         let others =
             command.peers.iter().zip(0..).filter(|(_, position)| *position != command.position);
         let pulls: Vec<_> = others
-            .map(|(peer, _)| self.pull_from(peer, shards.store(command.stage), command))
+            .map(|(peer, position)| {
+                let pull = self.pull_from(peer, shards.store(command.stage), command);
+                pull.map_err(move |error| (position, error))
+            })
             .collect();
         Ok(try_join_all(pulls).await?.into_iter().sum())
     }

@@ -118,7 +118,13 @@ impl<'a> Session<'a> {
             Step::Repeats(command) => Round::Sharded(bound::repeats(scan, command).await?),
             Step::Exchange(command) => {
                 let shards = exchanges.get(&self.exchange_id)?;
-                self.stats.bytes_exchanged += exchanges.pull(&shards, &command).await?;
+                self.stats.bytes_exchanged += match exchanges.pull(&shards, &command).await {
+                    Ok(bytes) => bytes,
+                    Err((peer, Error::Unavailable(_))) => {
+                        return Ok(ending(Outcome::LostPeer(peer)));
+                    }
+                    Err((_, error)) => return Err(error),
+                };
                 let owned =
                     merge::Owned { first: command.position as usize, stride: command.peers.len() };
                 let reply =

@@ -131,7 +131,7 @@ impl Relayed {
         self.servers[place] = Some(start_server(&self.store, &self.relays[place]));
     }
 
-    /// Takes a server away from its address. Dropping it kills it.
+    /// Makes a server's address refuse new connections. Dropping it kills it.
     pub fn remove_server(&mut self, place: usize) -> Process {
         self.relays[place].state.lock().unwrap().target = None;
         self.servers[place].take().unwrap()

@@ -66,6 +66,17 @@ async fn a_hung_server_is_left_out_until_it_wakes() {
     assert_eq!(cluster.lines(SUM).await, EACH_ONCE);
 }
 
+/// The broker's connections to it stay up, but its peers cannot open theirs.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_that_only_the_broker_can_reach_is_left_out() {
+    let mut cluster = Relayed::start(3, 3).await;
+    cluster.load_sql("t", Layout::new(10, 10), "SELECT value % 500 AS v FROM range(1000)").await;
+    assert_eq!(cluster.answer("SELECT SUM(v % 2) FROM t").await.stats.servers_queried, 3);
+    let _still_running = cluster.remove_server(0);
+    let answer = cluster.run_with("SELECT COUNT(DISTINCT v) FROM t", LARGE).await.unwrap();
+    assert_eq!(answer.lines(), ["500"]);
+}
+
 /// Cuts one server off at several points of its replies, and so in each round of each method.
 #[tokio::test(flavor = "multi_thread")]
 async fn a_server_that_answers_in_part_is_not_counted_twice() {

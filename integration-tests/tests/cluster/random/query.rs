@@ -60,7 +60,10 @@ pub fn random_query(rng: &mut StdRng, columns: &[Column]) -> Ranked {
         clauses += &format!(" WHERE {}", random_predicate(rng, columns, 2));
     }
     if aggregated {
-        outputs.extend((0..rng.random_range(1..=4)).map(|_| aggregate(rng, columns)));
+        // DataFusion refuses two orders in one query.
+        let joined = ["word, ',' ORDER BY id DESC", "DISTINCT word, '|' ORDER BY word"];
+        let joined = joined.choose(rng).unwrap();
+        outputs.extend((0..rng.random_range(1..=4)).map(|_| aggregate(rng, columns, joined)));
         if !keys.is_empty() {
             clauses += &format!(" GROUP BY {}", keys.join(", "));
         }
@@ -104,7 +107,8 @@ fn scalar(rng: &mut StdRng, columns: &[Column]) -> String {
     sql.to_owned()
 }
 
-fn aggregate(rng: &mut StdRng, columns: &[Column]) -> Output {
+/// `joined` holds the arguments for a STRING_AGG.
+fn aggregate(rng: &mut StdRng, columns: &[Column], joined: &str) -> Output {
     let any = scalar(rng, columns);
     let summable: Vec<_> = columns.iter().filter(|column| column.summable).collect();
     let Column { name: number, data_type, .. } = summable.choose(rng).unwrap();
@@ -128,10 +132,7 @@ fn aggregate(rng: &mut StdRng, columns: &[Column]) -> Output {
         }
         17 => (format!("{}(flag)", ["BOOL_AND", "BOOL_OR"].choose(rng).unwrap()), true),
         18 => (format!("{}(DISTINCT {plain_number})", ["SUM", "AVG"].choose(rng).unwrap()), true),
-        _ => {
-            let arguments = ["word, ',' ORDER BY id DESC", "DISTINCT word, '|' ORDER BY word"];
-            (format!("STRING_AGG({})", arguments.choose(rng).unwrap()), true)
-        }
+        _ => (format!("STRING_AGG({joined})"), true),
     };
     let filter = if rng.random_bool(0.2) {
         format!(" FILTER (WHERE {})", random_predicate(rng, columns, 0))
