@@ -88,6 +88,16 @@ async fn stats_say_which_pruner_did_the_work() {
     assert!(stats.bytes_exchanged > 0 && stats.total_micros > 0, "{stats:?}");
 }
 
+/// The limit pruner visits a file's segments in groups that are not neighbours.
+#[tokio::test]
+async fn the_limit_pruner_reads_each_row_once() {
+    let cluster = Cluster::start(1);
+    let select = "SELECT value / 4 * 7 % 30 * 4 + value % 4 AS n FROM range(120)";
+    cluster.load_sql("t", Layout::new(4, 120), select).await;
+    let odd = Vec::from_iter((1..120).step_by(2).map(|n| n.to_string()));
+    assert_eq!(cluster.lines("SELECT n FROM t WHERE n % 2 = 1 ORDER BY n LIMIT 100").await, odd);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn failures_are_status_codes_that_say_whether_to_retry() {
     let mut cluster = Relayed::start(1, 1).await;

@@ -11,7 +11,7 @@ use tamis_proto::v1::{Diagnostics, QueryStats};
 use self::column::Column;
 use crate::harness::{Cluster, LARGE, Layout, Oracle, PLAIN, Ranked, Shape, seeds, sized};
 
-const QUERIES_PER_SEED: usize = 30;
+const QUERIES_PER_SEED: usize = 40;
 const PREDICATES_PER_SEED: usize = 40;
 
 /// A table `t`, loaded twice in different ways.
@@ -88,8 +88,9 @@ async fn queries_match_datafusion() {
     let mut failures = Vec::new();
     for seed in seeds(6) {
         let mut trial = Trial::new(seed).await;
-        for _ in 0..QUERIES_PER_SEED {
-            let query = query::random_query(&mut trial.rng, &trial.columns);
+        for number in 0..QUERIES_PER_SEED {
+            let make = if number % 4 == 3 { query::random_best_rows } else { query::random_query };
+            let query = make(&mut trial.rng, &trial.columns);
             let settings = [PLAIN, random_switches(&mut trial.rng)];
             failures.extend(trial.check(&query, &settings).await.err());
         }

@@ -46,6 +46,19 @@ pub fn random_filter(rng: &mut StdRng, columns: &[Column]) -> Ranked {
     Ranked { body: format!("SELECT id FROM t WHERE {predicate}"), ..Default::default() }
 }
 
+/// The best few rows by stored columns, which is the limit pruner's work.
+pub fn random_best_rows(rng: &mut StdRng, columns: &[Column]) -> Ranked {
+    let [first, second] = [(); 2].map(|()| columns.choose(rng).unwrap().name);
+    let predicate = random_predicate(rng, columns, 0);
+    let keys = 0..rng.random_range(1..=2);
+    Ranked {
+        body: format!("SELECT {first} AS c0, {second} AS c1, id AS c2 FROM t WHERE {predicate}"),
+        order: keys.map(|place| (place, *DIRECTIONS.choose(rng).unwrap())).collect(),
+        limit: [1, 10, 100].choose(rng).copied(),
+        offset: 0,
+    }
+}
+
 pub fn random_query(rng: &mut StdRng, columns: &[Column]) -> Ranked {
     let aggregated = rng.random_bool(0.7);
     let mut keys: Vec<_> =
