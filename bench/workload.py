@@ -20,9 +20,9 @@ Value = int | str | datetime
 
 # Placeholders that stand for a value that occurs, and the expression that they are drawn from.
 DRAWN_FROM = {"trace": "trace_id", "user": "user_id", "minute": "date_trunc('minute', ts)"}
-PLACEHOLDERS = {*DRAWN_FROM, "traces", "absent"}
-# How many values :traces stands for.
-TRACES_IN_LIST = 100
+# How many trace ids each list stands for.
+TRACE_LISTS = {"traces": 100, "many_traces": 1000}
+PLACEHOLDERS = {*DRAWN_FROM, *TRACE_LISTS, "absent"}
 # Rows fetched at a time to draw from: enough to make the scan that finds them worth while.
 SAMPLE_ROWS = 20_000
 
@@ -89,8 +89,8 @@ class Values:
     def _values(self, name: str) -> list[Value]:
         if name == "absent":
             return [uuid.UUID(int=self._random.getrandbits(128)).hex]
-        if name == "traces":
-            return [self._row()["trace"] for _ in range(TRACES_IN_LIST)]
+        if name in TRACE_LISTS:
+            return [self._row()["trace"] for _ in range(TRACE_LISTS[name])]
         return [self._row()[name]]
 
     def _row(self) -> dict[str, Value]:

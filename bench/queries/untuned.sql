@@ -1,38 +1,38 @@
--- Dashboard queries on the hits table, with keys, orders and limits unlike ClickBench's.
--- They show how the engine does on shapes that it was not tuned to, so do not tune to them.
+-- Queries on the hits table that show how the engine does on shapes that it was not tuned to.
+-- Once one has guided a change, move it to dashboards.sql and write another.
 
--- 0. The top thousand referring pages.
-SELECT Referer, COUNT(*) AS hits FROM hits WHERE Referer <> '' GROUP BY Referer ORDER BY hits DESC LIMIT 1000;
+-- 0. The thousand most viewed titles.
+SELECT Title, COUNT(*) AS hits FROM hits WHERE Title <> '' GROUP BY Title ORDER BY hits DESC LIMIT 1000;
 
--- 1. The users who reload most, with a second sort key.
-SELECT UserID, SUM(IsRefresh) AS reloads, COUNT(*) AS hits FROM hits GROUP BY UserID ORDER BY reloads DESC, UserID LIMIT 100;
+-- 1. Addresses by pixels drawn.
+SELECT ClientIP, SUM(WindowClientWidth) AS pixels, COUNT(*) AS hits FROM hits GROUP BY ClientIP ORDER BY pixels DESC LIMIT 250;
 
--- 2. Titles by reach.
-SELECT Title, COUNT(DISTINCT UserID) AS visitors FROM hits WHERE Title <> '' GROUP BY Title ORDER BY visitors DESC LIMIT 50;
+-- 2. Searches by reach, in each engine.
+SELECT SearchEngineID, SearchPhrase, COUNT(DISTINCT ClientIP) AS addresses FROM hits WHERE SearchEngineID > 0 GROUP BY SearchEngineID, SearchPhrase ORDER BY addresses DESC LIMIT 20;
 
--- 3. Busy addresses with the tallest windows.
-SELECT ClientIP, AVG(WindowClientHeight) AS height, COUNT(*) AS hits FROM hits GROUP BY ClientIP HAVING COUNT(*) >= 50 ORDER BY height DESC LIMIT 20;
+-- 3. The pages with the narrowest screens.
+SELECT URLHash, AVG(ResolutionWidth) AS width FROM hits GROUP BY URLHash ORDER BY width, URLHash LIMIT 100;
 
--- 4. The quietest pairs of site and region.
-SELECT CounterID, RegionID, COUNT(*) AS hits FROM hits GROUP BY CounterID, RegionID ORDER BY hits, CounterID, RegionID LIMIT 100;
+-- 4. The least active users of the first half of the month.
+SELECT UserID, COUNT(*) AS hits FROM hits WHERE EventDate <= '2013-07-15' GROUP BY UserID ORDER BY hits, UserID LIMIT 10;
 
--- 5. The busiest days of single users, second page.
-SELECT UserID, EventDate, COUNT(*) AS hits, MIN(EventTime) AS first_hit, MAX(EventTime) AS last_hit FROM hits GROUP BY UserID, EventDate ORDER BY hits DESC LIMIT 50 OFFSET 50;
+-- 5. The referrers seen most recently.
+SELECT Referer, MAX(EventTime) AS last_seen, COUNT(*) AS hits FROM hits GROUP BY Referer ORDER BY last_seen DESC LIMIT 100;
 
--- 6. Addresses that many users share.
-SELECT ClientIP, COUNT(DISTINCT UserID) AS users FROM hits GROUP BY ClientIP HAVING COUNT(DISTINCT UserID) > 1 ORDER BY users DESC, ClientIP LIMIT 200;
+-- 6. Pairs of site and page by downloads.
+SELECT CounterID, URL, SUM(IsDownload) AS downloads FROM hits GROUP BY CounterID, URL ORDER BY downloads DESC LIMIT 10;
 
--- 7. Pages by a score whose terms have both signs.
-SELECT URLHash, SUM(3 * IsLink + 10 * IsDownload - 2 * IsRefresh) AS score FROM hits GROUP BY URLHash ORDER BY score DESC LIMIT 25;
+-- 7. Sites by visitors.
+SELECT CounterID, COUNT(DISTINCT UserID) AS visitors FROM hits GROUP BY CounterID ORDER BY visitors DESC LIMIT 500;
 
--- 8. The most travelled steps from one page to another in a week.
-SELECT RefererHash, URLHash, COUNT(*) AS hits, AVG(ResolutionWidth) AS width FROM hits WHERE EventDate BETWEEN '2013-07-08' AND '2013-07-14' AND Referer <> '' GROUP BY RefererHash, URLHash ORDER BY hits DESC LIMIT 500;
+-- 8. Busy addresses by region, with what they use.
+SELECT RegionID, ClientIP, COUNT(*) AS hits, AVG(WindowClientHeight) AS height, COUNT(DISTINCT URLHash) AS pages FROM hits WHERE IsRefresh = 0 GROUP BY RegionID, ClientIP ORDER BY hits DESC LIMIT 100 OFFSET 200;
 
--- 9. Each site's hours, by load.
-SELECT CounterID, DATE_TRUNC('hour', EventTime) AS hour_start, COUNT(*) AS hits, COUNT(DISTINCT ClientIP) AS addresses FROM hits WHERE DontCountHits = 0 GROUP BY CounterID, DATE_TRUNC('hour', EventTime) ORDER BY hits DESC, hour_start LIMIT 30;
+-- 9. The first users to search.
+SELECT UserID, MIN(EventTime) AS first_search FROM hits WHERE SearchPhrase <> '' GROUP BY UserID ORDER BY first_search, UserID LIMIT 1000;
 
--- 10. Repeated searches that were last seen longest ago.
-SELECT SearchPhrase, MAX(EventTime) AS last_seen, COUNT(*) AS searches FROM hits WHERE SearchPhrase <> '' GROUP BY SearchPhrase HAVING COUNT(*) >= 5 ORDER BY last_seen LIMIT 40;
+-- 10. Screens by their share of reloads.
+SELECT ResolutionWidth, WindowClientHeight, AVG(IsRefresh) AS reloads, COUNT(*) AS hits FROM hits GROUP BY ResolutionWidth, WindowClientHeight ORDER BY reloads DESC, hits DESC LIMIT 50;
 
--- 11. Pages by clicks on links, in each region.
-SELECT RegionID, URL, SUM(IsLink) AS clicks, AVG(WindowClientWidth) AS width FROM hits WHERE TraficSourceID >= 0 GROUP BY RegionID, URL ORDER BY clicks DESC, width DESC LIMIT 10;
+-- 11. The busiest hours of single pages.
+SELECT URLHash, EXTRACT(hour FROM EventTime) AS hour_of_day, COUNT(*) AS hits FROM hits GROUP BY URLHash, hour_of_day ORDER BY hits DESC LIMIT 300;
