@@ -86,6 +86,7 @@ pub async fn until_signal<Serving: Future<Output = tamis_common::Result<()>>>(
     let address = listener.socket.local_addr()?;
     let signalled = stop_signal()?.shared();
     let mut serving = pin!(serve(listener, signalled.clone().boxed()));
+    tokio::spawn(return_freed_memory());
     let starting = async {
         has_started.await?;
         say(format_args!("{LISTENING_ON}{address}"));
@@ -99,6 +100,15 @@ pub async fn until_signal<Serving: Future<Output = tamis_common::Result<()>>>(
         Err(error) = starting => return Err(error),
     }
     Ok(timeout(DRAIN_TIME, serving).await.unwrap_or(Ok(()))?)
+}
+
+/// The allocator hands freed memory back only while it is busy, which an idle process never is.
+async fn return_freed_memory() {
+    const PERIOD: Duration = Duration::from_secs(2);
+    loop {
+        tokio::time::sleep(PERIOD).await;
+        mimalloc::collect(false);
+    }
 }
 
 fn stop_signal() -> Result<impl Future<Output = ()>> {

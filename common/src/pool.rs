@@ -122,7 +122,10 @@ impl Shared {
         let mut queue = self.queue.lock();
         while !queue.is_closed {
             let open = queue.jobs.iter_mut().filter(|entry| entry.free_slots > 0);
-            let Some(entry) = open.min_by_key(|entry| entry.control.served_nanos()) else {
+            // A job that has been given up goes first, since that frees its memory.
+            let rank =
+                |entry: &&mut Entry| (entry.control.check().is_ok(), entry.control.served_nanos());
+            let Some(entry) = open.min_by_key(rank) else {
                 self.has_work.wait(&mut queue);
                 continue;
             };
@@ -151,7 +154,7 @@ impl Shared {
 impl Pool {
     pub fn new(threads: usize) -> Result<Self> {
         /// DataFusion recurses over plans and expressions.
-        const STACK_BYTES: usize = 16 << 20;
+        const STACK_BYTES: usize = 64 << 20;
         let pool = Self { shared: Arc::default(), threads: threads.max(1) };
         for thread in 0..pool.threads {
             let shared = pool.shared.clone();

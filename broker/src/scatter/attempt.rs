@@ -41,8 +41,7 @@ pub fn spread_for(rows: usize) -> Spread {
 impl Sink<'_> {
     /// Keeps the best rows by `program`'s order.
     pub fn top(program: &Program, allowance: &Allowance) -> Option<Self> {
-        let order = program.order.clone()?;
-        Some(Self::Top(Arc::new(TopRows::new(order, &allowance.budget)), allowance.clone()))
+        Some(Self::Top(program.top_rows(&allowance.budget)?, allowance.clone()))
     }
 
     pub async fn accept(&self, batch: RecordBatch) -> Result<()> {

@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use bytes::Bytes;
 use tamis_aggregate::{Accumulator, Order};
 use tamis_common::{
-    Error, Result,
+    Error, Result, Spread,
     program::{Shortcut, tuning},
 };
 use tamis_proto::internal::{
@@ -184,14 +184,16 @@ impl Attempt<'_> {
         let tuning = tuning(allowance, &self.query.diagnostics);
         let accumulator =
             Accumulator::new(program.grouped()?.aggregation.clone(), tuning, &allowance.budget);
-        let spread = spread_for(partials.iter().map(Bytes::len).sum::<usize>() / GROUP_BYTES);
+        let groups = partials.iter().map(Bytes::len).sum::<usize>() / GROUP_BYTES;
+        let spread = if program.has_general_exprs() { Spread::Serial } else { spread_for(groups) };
+        let worker = allowance.clone();
         let top = if let Sink::Top(top, _) = sink { Some(top.clone()) } else { None };
         let merge = move || {
             let mut merged = accumulator.partial();
             partials
                 .iter()
                 .try_for_each(|partial| accumulator.add_encoded(&mut merged, partial))?;
-            program.finish_whole(&accumulator, &mut merged, top.as_deref())
+            program.finish_whole(&accumulator, &mut merged, top.as_deref(), &worker)
         };
         let batch = allowance.call(spread, merge).await?;
         self.report.broker.merge_micros += started.elapsed().as_micros() as u64;

@@ -76,7 +76,7 @@ impl Link {
         control: &Control,
         sink: &Sink<'_>,
     ) -> Result<Outcome> {
-        let reads_rows = !matches!(step, Step::Hold(_) | Step::Exchange(_));
+        let reads_rows = !matches!(step, Step::Hold(_) | Step::ShareSketch(_) | Step::Exchange(_));
         let timeout_micros = control.remaining().as_micros() as u64 + 1;
         let start = (!self.is_open).then(|| Start { timeout_micros, ..self.start.clone() });
         let command = Command { start, step: Some(step) };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use parking_lot::Mutex;
+use tamis_aggregate::batch_bytes;
 use tamis_common::{Error, Result, program::Program};
 use tokio::sync::mpsc;
 
@@ -35,10 +36,7 @@ impl Output {
             let limit = self.program.order.as_ref().map_or(usize::MAX, |order| order.limit);
             let rows = batch.num_rows().min(limit - progress.rows);
             progress.rows += rows;
-            // Columns may be slices of one message, whose whole size each would report.
-            let sizes =
-                batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
-            progress.bytes += rows + sizes.sum::<Result<usize, _>>()?;
+            progress.bytes += rows + batch_bytes(&batch)?;
             if rows > 0 {
                 progress.held.push(self.program.without_sort_keys(&batch.slice(0, rows))?);
             }

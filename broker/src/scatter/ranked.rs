@@ -1,10 +1,6 @@
 //! Proves a top K from bounds on buckets of keys, grouping only the buckets that could hold a winner.
 
-use arrow::array::RecordBatch;
-use tamis_aggregate::{
-    Order,
-    bound::{Leaders, Measure, Ranking, Repeats, UNBOUNDED},
-};
+use tamis_aggregate::bound::{Leaders, Measure, Ranking, Repeats, UNBOUNDED};
 use tamis_common::Result;
 use tamis_proto::internal::{self, Crowded, command::Step, reply::Outcome};
 
@@ -32,6 +28,15 @@ fn leaders_of(outcomes: Vec<Outcome>) -> Result<Vec<Leaders>> {
     outcomes.into_iter().map(convert).collect()
 }
 
+/// After an exchange each bucket is on one server, which lists it or bounds it.
+fn joined(outcomes: Vec<Outcome>) -> Result<Leaders> {
+    let parts = leaders_of(outcomes)?;
+    let rest = parts.iter().map(|part| part.rest).max().unwrap_or(0);
+    let mut entries: Vec<_> = parts.into_iter().flat_map(|part| part.entries).collect();
+    entries.sort_unstable_by_key(|&(_, score)| !score);
+    Ok(Leaders { entries, rest, typical: 0 })
+}
+
 impl Attempt<'_> {
     pub async fn ranked(&mut self, ranking: &Ranking, crowded: Crowded) -> Result<Found> {
         let leaders = (8 * self.limit()).max(1024) as u32;
@@ -40,13 +45,23 @@ impl Attempt<'_> {
             let bits =
                 (crowded.expected_rows / ROWS_PER_BUCKET).max(16 * u64::from(leaders)).ilog2();
             let bits = bits.min((SKETCH_BYTES / ranking.measure.cell_bytes()).ilog2());
-            let step = |_| Some(Step::Sketch(internal::Sketch { bits, leaders }));
-            let scored = leaders_of(
-                self.round(format!("score 2^{bits} buckets"), step, &Sink::Nowhere).await?,
-            )?;
-            let scored = Leaders::combine(&scored, |a, b| ranking.combine(a, b));
+            let sketch = internal::Sketch { bits, leaders };
+            let (name, step) = (format!("score 2^{bits} buckets"), |_| Some(Step::Sketch(sketch)));
+            let scored = leaders_of(self.round(name, step, &Sink::Nowhere).await?)?;
+            let mut scored = Leaders::combine(&scored, |a, b| ranking.combine(a, b));
             if self.has_dominant_leaders(ranking, &scored, crowded) {
                 return Ok(Found::Nothing);
+            }
+            if self.links.len() > 1
+                && ranking.measure != Measure::Extreme
+                && !self.stands_out(ranking, &scored)
+            {
+                let step = |_| Some(Step::ShareSketch(sketch));
+                self.round("share all scores".into(), step, &Sink::Nowhere).await?;
+                scored = Leaders {
+                    typical: scored.typical,
+                    ..joined(self.exchange(0, &Sink::Nowhere).await?)?
+                };
             }
             if self.stands_out(ranking, &scored) {
                 let found = self.settle(ranking, bits, &scored).await?;
@@ -66,12 +81,11 @@ impl Attempt<'_> {
         if self.links.len() > 1 {
             outcomes = self.exchange(0, &Sink::Nowhere).await?;
         }
-        // After an exchange each bucket is on one server, which lists it or bounds it.
-        let parts = leaders_of(outcomes)?;
-        let rest = parts.iter().map(|part| part.rest).max().unwrap_or(0);
-        let mut entries: Vec<_> = parts.into_iter().flat_map(|part| part.entries).collect();
-        entries.sort_unstable_by_key(|&(_, score)| !score);
-        self.settle(ranking, Repeats::BITS, &Leaders { entries, rest, typical: 0 }).await
+        let counted = joined(outcomes)?;
+        if counted.rest == UNBOUNDED {
+            return Ok(Found::Nothing);
+        }
+        self.settle(ranking, Repeats::BITS, &counted).await
     }
 
     /// Whether the K-th bucket, less its noise, looks able to beat all the buckets left out.
@@ -108,7 +122,8 @@ impl Attempt<'_> {
             grouped = wanted;
             wanted = match best.as_ref().filter(|best| best.num_rows() == limit) {
                 Some(full) => {
-                    let is_settled = ranking.settled_by(&self.first_sort_key(full)?, limit - 1);
+                    let is_settled = ranking
+                        .settled_by(full.column(self.program.schema.fields().len()), limit - 1)?;
                     if is_settled(leaders.bound_after(grouped)) {
                         return Ok(Found::Answer(best));
                     }
@@ -141,9 +156,5 @@ impl Attempt<'_> {
         let contenders = entries
             .partition_point(|&(_, score)| score > edge || (score == edge && ranking.has_tiebreak));
         (contenders + limit / 8 + 2).clamp(limit, 8 * limit + 64).min(entries.len())
-    }
-
-    fn first_sort_key(&self, rows: &RecordBatch) -> Result<tamis_vector::Vector> {
-        Ok(Order::key_of(rows.column(self.program.schema.fields().len()))?)
     }
 }

@@ -27,7 +27,7 @@ pub use groups::Groups;
 pub use memory::{Budget, MemoryPool, Reservation, Spill};
 pub use order::{Boundary, Direction, Order};
 pub use shard_store::{SHARDS, ShardStore};
-pub use top_rows::TopRows;
+pub use top_rows::{TopRows, batch_bytes};
 
 use arrow::{datatypes::DataType, error::ArrowError};
 
@@ -39,6 +39,8 @@ pub enum Error {
     Spill(#[from] std::io::Error),
     #[error("overflow: a sum is out of range for {0}; cast its argument to DECIMAL(38) or DOUBLE")]
     Overflow(DataType),
+    #[error("the separators of GROUP_CONCAT would take more than {} MiB", .0 >> 20)]
+    Separators(usize),
     #[error(transparent)]
     Vector(#[from] tamis_vector::Error),
     #[error(transparent)]

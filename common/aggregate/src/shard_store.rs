@@ -78,6 +78,10 @@ impl ShardStore {
         shard.push(page, &self.budget)
     }
 
+    pub(crate) fn size_bytes(&self, shard: usize) -> usize {
+        self.shards[shard].lock().bytes
+    }
+
     /// Empties a shard, a page at a time.
     pub fn take(&self, shard: usize) -> impl Iterator<Item = Result<Vec<u8>>> + Send + use<> {
         let empty = Shard::new(&self.budget);

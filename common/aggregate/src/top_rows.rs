@@ -11,6 +11,15 @@ use tamis_vector::Vector;
 
 use crate::{Boundary, Budget, Order, Reservation, Result};
 
+/// Trimming joins the rows that are held, and then copies the best of them.
+const COPIES: usize = 3;
+
+/// A batch's own bytes, even if its columns are slices of one larger buffer.
+pub fn batch_bytes(batch: &RecordBatch) -> Result<usize> {
+    let sizes = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
+    Ok(sizes.sum::<Result<usize, _>>()?)
+}
+
 /// Each batch ends with its sort keys.
 pub struct TopRows {
     pub boundary: Boundary,
@@ -33,14 +42,14 @@ impl TopRows {
 
     pub fn add(&self, batch: RecordBatch) -> Result<()> {
         let (batches, reservation) = &mut *self.held.lock();
-        reservation.resize(reservation.bytes() + batch.get_array_memory_size())?;
+        reservation.resize(reservation.bytes() + COPIES * batch_bytes(&batch)?)?;
         batches.push(batch);
         // Trimming costs about the limit, so it waits until a share of that has arrived.
         let limit = self.boundary.order.limit;
         let slack = if self.boundary.is_set() { limit / 4 } else { 0 };
         if batches.iter().map(RecordBatch::num_rows).sum::<usize>() >= limit.saturating_add(slack) {
             *batches = vec![self.best_of(batches)?];
-            reservation.resize(batches[0].get_array_memory_size())?;
+            reservation.resize(COPIES * batch_bytes(&batches[0])?)?;
         }
         Ok(())
     }

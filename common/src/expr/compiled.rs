@@ -31,6 +31,10 @@ pub struct Compiled {
 }
 
 impl Compiled {
+    pub fn is_column(&self) -> bool {
+        self.physical.is_none()
+    }
+
     pub fn new(expr: &Expr, input_types: &[DataType]) -> Result<Self> {
         Self::with_operands(expr, input_types, &[])
     }

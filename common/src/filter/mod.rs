@@ -17,16 +17,22 @@ mod tests;
 use std::sync::Arc;
 
 use arrow::{array::ArrayRef, datatypes::DataType};
-use tamis_proto::internal::Expr;
+use datafusion::logical_expr::Volatility;
+use tamis_proto::internal::{Expr, expr::Kind};
 use tamis_vector::Predicate;
 
 use self::{combine::Junction, condition::Condition};
-use crate::{Result, expr::Compiled};
+use crate::{
+    Result,
+    expr::{Compiled, any_part},
+    functions,
+};
 
 #[derive(Clone, Debug)]
 pub struct Filter {
     root: Node,
     input_types: Arc<[DataType]>,
+    is_volatile: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -49,13 +55,30 @@ enum Node {
     Template(Expr),
 }
 
+fn is_volatile(expr: &Expr) -> bool {
+    any_part(expr, &mut |part| {
+        let Kind::Call(call) = part else { return false };
+        let function = functions::scalar().get(&call.function);
+        function.is_some_and(|function| function.signature().volatility == Volatility::Volatile)
+    })
+}
+
 impl Filter {
     pub fn new(expr: Option<&Expr>, input_types: &[DataType]) -> Result<Self> {
         let root = match expr {
             Some(expr) => plan::plan(expr, input_types)?,
             None => Node::Fixed(Predicate::ALWAYS),
         };
-        Ok(Self { root, input_types: input_types.into() })
+        Ok(Self {
+            root,
+            input_types: input_types.into(),
+            is_volatile: expr.is_some_and(is_volatile),
+        })
+    }
+
+    /// Whether it could keep other rows each time that it is applied.
+    pub fn is_volatile(&self) -> bool {
+        self.is_volatile
     }
 
     pub fn bind(&self, operands: &[ArrayRef]) -> Result<Bound> {

@@ -4,12 +4,13 @@
 use arrow::array::{ArrayRef, RecordBatch};
 use tamis_aggregate::{Accumulator, Groups, Order, Partial, TopRows};
 
-use super::{Grouping, Program};
-use crate::{Error, Result, expr::Compiled};
+use super::{Evaluator, Grouping, Program};
+use crate::{Allowance, Error, Result, expr::Compiled};
 
 /// Groups, with the result columns that have been computed so far.
 struct Columns<'a> {
     grouping: &'a Grouping,
+    evaluator: Evaluator<'a>,
     groups: Groups,
     computed: Vec<Option<ArrayRef>>,
 }
@@ -23,7 +24,8 @@ impl Columns<'_> {
                 Ok(self.computed[column].insert(array).clone())
             }
         });
-        expr.evaluate(inputs.collect::<Result<_>>()?, self.groups.rows)
+        let inputs = inputs.collect::<Result<_>>()?;
+        self.evaluator.evaluate(expr, inputs, self.groups.rows)
     }
 
     fn keep(&mut self, rows: &[u32]) {
@@ -40,15 +42,21 @@ impl Program {
     }
 
     /// The rows of `groups` that pass HAVING and could still get into `top`, if there are any.
-    pub fn finish(&self, groups: Groups, top: Option<&TopRows>) -> Result<Option<RecordBatch>> {
+    pub fn finish(
+        &self,
+        groups: Groups,
+        top: Option<&TopRows>,
+        allowance: &Allowance,
+    ) -> Result<Option<RecordBatch>> {
         let grouping = self.grouped()?;
         let computed = vec![None; grouping.aggregation.column_types().count()];
-        let mut columns = Columns { grouping, groups, computed };
+        let mut columns =
+            Columns { grouping, evaluator: Evaluator::new(allowance), groups, computed };
         if let Some(having) = grouping.having.as_ref().filter(|_| columns.groups.rows > 0) {
             let passes = columns.evaluate(having)?;
             columns.keep(&super::true_positions(&passes));
         }
-        if let Some(top) = top.filter(|_| columns.groups.rows > 0) {
+        if let Some(top) = top.filter(|_| columns.groups.rows > 0 && !self.has_volatile_order()) {
             let keys = self
                 .sort_keys()
                 .iter()
@@ -69,9 +77,14 @@ impl Program {
         accumulator: &Accumulator,
         partial: &mut Partial,
         top: Option<&TopRows>,
+        allowance: &Allowance,
     ) -> Result<Option<RecordBatch>> {
         let (grouping, groups) = (self.grouped()?, accumulator.finish(partial)?);
         let is_empty_total = grouping.keys.is_empty() && groups.rows == 0;
-        self.finish(if is_empty_total { grouping.aggregation.empty_group() } else { groups }, top)
+        self.finish(
+            if is_empty_total { grouping.aggregation.empty_group() } else { groups },
+            top,
+            allowance,
+        )
     }
 }

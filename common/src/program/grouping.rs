@@ -56,7 +56,6 @@ impl Grouping {
         columns.any(|&column| matches!(Kind::of(&column_types[column]), Ok(Kind::Texts)))
     }
 
-    /// Whether a second pass over the rows could see other keys or values than the first.
     pub(super) fn is_volatile(&self) -> bool {
         let values = self.keys.iter().chain(self.inputs.iter().map(|input| &input.value));
         let filters = self.inputs.iter().flat_map(|input| &input.filter).chain(&self.having);

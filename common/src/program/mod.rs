@@ -1,5 +1,6 @@
 //! A fragment, compiled. Brokers and servers build the same program from the same bytes.
 
+mod evaluator;
 mod finish;
 mod grouping;
 mod row_expr;
@@ -13,10 +14,11 @@ use arrow::{
 };
 use bytes::Bytes;
 use prost::Message;
-use tamis_aggregate::{Direction, Order};
+use tamis_aggregate::{Budget, Direction, Order, TopRows};
 use tamis_proto::internal::{Fragment, SortKey};
 
 use crate::{Error, Result, filter::Filter};
+pub use evaluator::Evaluator;
 pub use grouping::{Grouping, Input, tuning};
 pub use row_expr::{ClockField, Form, RowExpr};
 pub use shortcut::{Measured, Shortcut};
@@ -70,15 +72,18 @@ impl Program {
             directions: fragment.order.iter().map(direction_of).collect(),
             limit: usize::try_from(limit).unwrap_or(usize::MAX),
         });
-        let shortcut = match (&grouping, &order) {
+        let filter = Filter::new(fragment.filter.as_ref(), &column_types)?;
+        // A second pass has to see the same keys and values as the first.
+        let repeatable =
+            grouping.as_ref().filter(|grouping| !grouping.is_volatile() && !filter.is_volatile());
+        let shortcut = match (repeatable, &order) {
             (Some(grouping), Some(order)) => Shortcut::choose(grouping, order, sort_keys),
             _ => Shortcut::None,
         };
-        let keys_only =
-            grouping.as_ref().and_then(|grouping| shortcut::keys_only(&fragment, grouping));
+        let keys_only = repeatable.and_then(|grouping| shortcut::keys_only(&fragment, grouping));
         Ok(Self {
             encoded: fragment.encode_to_vec().into(),
-            filter: Filter::new(fragment.filter.as_ref(), &column_types)?,
+            filter,
             schema: schema_of(outputs),
             carried_schema: schema_of(&carried),
             keys_only: keys_only.map(|lean| Self::new(lean, table).map(Arc::new)).transpose()?,
@@ -97,6 +102,14 @@ impl Program {
         variant
             .cloned()
             .ok_or_else(|| Error::Internal("the fragment needs all its aggregates".into()))
+    }
+
+    /// Keeps the best rows, unless there is no limit, or a large one that any rows can meet.
+    pub fn top_rows(&self, budget: &Arc<Budget>) -> Option<Arc<TopRows>> {
+        let is_kept = |order: &Order| {
+            !order.directions.is_empty() || order.limit <= shortcut::MOST_BOUNDED_ROWS
+        };
+        self.order.clone().filter(is_kept).map(|order| Arc::new(TopRows::new(order, budget)))
     }
 
     /// Whether a LIMIT counts the table's rows, as opposed to groups.
@@ -118,8 +131,15 @@ impl Program {
                 let is_plain = |input: &Input| {
                     !is_general(&input.value) && input.filter.is_none() && input.concat.is_none()
                 };
-                grouping.keys.iter().any(is_general) || !grouping.inputs.iter().all(is_plain)
+                grouping.having.is_some()
+                    || grouping.keys.iter().any(is_general)
+                    || !grouping.inputs.iter().all(is_plain)
             })
+    }
+
+    /// Whether sort keys may be computed only once for a row.
+    pub fn has_volatile_order(&self) -> bool {
+        self.sort_keys().iter().any(|key| key.compiled.is_volatile)
     }
 
     pub fn sort_keys(&self) -> &[RowExpr] {

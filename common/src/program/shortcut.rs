@@ -11,7 +11,7 @@ use super::{Grouping, RowExpr};
 use crate::expr::{columns_of, map_columns};
 
 /// Past this many rows, too few buckets are left out for bounds to pay.
-const MOST_BOUNDED_ROWS: usize = 16 << 10;
+pub(super) const MOST_BOUNDED_ROWS: usize = 16 << 10;
 
 pub enum Shortcut {
     None,
@@ -34,7 +34,7 @@ pub enum Measured {
 impl Shortcut {
     pub(super) fn choose(grouping: &Grouping, order: &Order, sort_keys: &[RowExpr]) -> Self {
         let key_count = grouping.keys.len();
-        if key_count == 0 || order.limit > MOST_BOUNDED_ROWS || grouping.is_volatile() {
+        if key_count == 0 || order.limit > MOST_BOUNDED_ROWS {
             return Self::None;
         }
         let Some(first) = sort_keys.first() else { return Self::AnyGroups };
@@ -81,7 +81,7 @@ pub(super) fn keys_only(fragment: &Fragment, compiled: &Grouping) -> Option<Frag
     let spares_bulk =
         spared.iter().any(|&aggregate| compiled.aggregation.aggregates()[aggregate].is_bulky());
     let has_few_winners = fragment.limit? <= MOST_BOUNDED_ROWS as u64;
-    if key_count == 0 || !spares_bulk || !has_few_winners || compiled.is_volatile() {
+    if key_count == 0 || !spares_bulk || !has_few_winners {
         return None;
     }
 

@@ -29,6 +29,7 @@ fn absorb(hash: u64, digest: u64) -> u64 {
 }
 
 /// The multiplier of the key at a position.
+#[inline(always)]
 pub fn weight(position: usize) -> u64 {
     absorb(SEED, position as u64) | 1
 }

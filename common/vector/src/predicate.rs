@@ -5,7 +5,7 @@
 
 use hashbrown::HashSet;
 
-use crate::{Scalar, Strings, Vector};
+use crate::{Scalar, Strings, Vector, hash, simd};
 
 #[derive(Clone, Debug)]
 pub enum Predicate {
@@ -68,6 +68,16 @@ pub struct ValueSet {
     values: Vector,
     digests: Vec<u64>,
     lookup: HashSet<u64>,
+    /// Rules out most other digests with one load.
+    marks: Vec<bool>,
+}
+
+/// One digest in this many that is not in a set passes its marks.
+const MARKS_PER_VALUE: usize = 16;
+
+#[inline(always)]
+fn mark_of(digest: u64, marks: usize) -> usize {
+    (((digest.wrapping_mul(hash::weight(0)) >> 32) * marks as u64) >> 32) as usize
 }
 
 impl ValueSet {
@@ -85,7 +95,10 @@ impl ValueSet {
 
     fn new(values: Vector) -> Self {
         let digests: Vec<u64> = (0..values.len()).map(|row| values.digest(row)).collect();
-        Self { lookup: digests.iter().copied().collect(), values, digests }
+        let count = MARKS_PER_VALUE * digests.len() + 1;
+        let mut marks = vec![false; count];
+        digests.iter().for_each(|&digest| marks[mark_of(digest, count)] = true);
+        Self { lookup: digests.iter().copied().collect(), marks, values, digests }
     }
 
     pub fn len(&self) -> usize {
@@ -101,9 +114,11 @@ impl ValueSet {
     }
 
     /// Exact for words. For texts, a match has to be confirmed by [`Self::contains`].
-    #[inline]
-    pub fn has_digest(&self, digest: u64) -> bool {
-        self.lookup.contains(&digest)
+    pub fn positions_of(&self, digests: &[u64]) -> Vec<u32> {
+        let marks = &self.marks[..];
+        let mut positions = simd::select(digests, 0, |digest| marks[mark_of(digest, marks.len())]);
+        positions.retain(|&at| self.lookup.contains(&digests[at as usize]));
+        positions
     }
 
     pub fn contains(&self, value: Scalar<'_>) -> bool {

@@ -13,5 +13,6 @@ mod operation;
 mod planning;
 mod random;
 mod security;
+mod shortcuts;
 mod sql_files;
 mod top_k;

@@ -86,9 +86,8 @@ impl MappedFile<'_> {
         first: usize,
         mask: u64,
     ) -> Result<u64> {
-        set_bits(mask).try_fold(0, |kept, bit| {
-            let filter = self.filter(&self.footer.columns[column].block_filters[first + bit])?;
-            Ok(kept | u64::from(digests.iter().any(|&digest| filter.may_hold(digest))) << bit)
+        holding(mask, digests, |bit| {
+            self.filter(&self.footer.columns[column].block_filters[first + bit])
         })
     }
 
@@ -117,9 +116,24 @@ impl MappedFile<'_> {
         }
         let bytes = self.footer.columns[column].segment_filters[block].read(&self.bytes)?;
         let filters = Filters::parse(bytes, self.footer.segments_of(block).len())?;
-        set_bits(mask).try_fold(0, |kept, bit| {
-            let filter = filters.get(bit)?;
-            Ok(kept | u64::from(digests.iter().any(|&digest| filter.may_hold(digest))) << bit)
-        })
+        holding(mask, digests, |bit| filters.get(bit))
     }
+}
+
+/// Narrows a mask to the filters that may hold one of `digests`.
+fn holding<'a>(
+    mask: u64,
+    digests: &[u64],
+    filter: impl Fn(usize) -> Result<Membership<'a>>,
+) -> Result<u64> {
+    // All filters are found before any is probed, so that the cache misses of each kind overlap.
+    let mut filters = Vec::with_capacity(mask.count_ones() as usize);
+    for bit in set_bits(mask) {
+        filters.push((bit, filter(bit)?));
+    }
+    let holds = |filter: &Membership<'_>| match digests {
+        [digest] => filter.may_hold(*digest),
+        _ => digests.iter().any(|&digest| filter.may_hold(digest)),
+    };
+    Ok(filters.iter().fold(0, |kept, (bit, filter)| kept | u64::from(holds(filter)) << bit))
 }

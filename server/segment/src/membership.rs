@@ -58,6 +58,9 @@ impl<'a> Filters<'a> {
 
 impl Membership<'_> {
     pub fn held(&self, digests: &[u64]) -> Vec<u64> {
+        if let [digest] = *digests {
+            return if self.may_hold(digest) { vec![digest] } else { Vec::new() };
+        }
         // All probes come before any branch on them, so that their cache misses overlap.
         let found: Vec<bool> = digests.iter().map(|&digest| self.may_hold(digest)).collect();
         digests.iter().zip(found).filter(|(_, found)| *found).map(|(&digest, _)| digest).collect()

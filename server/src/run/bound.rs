@@ -3,7 +3,7 @@
 use std::{ops::ControlFlow, sync::Arc};
 
 use parking_lot::Mutex;
-use tamis_aggregate::bound::{Leaders, Measure, RepeatWriter, Repeats, Sketch};
+use tamis_aggregate::bound::{Leaders, Measure, RepeatWriter, Repeats, Sketch, Totals};
 use tamis_common::{
     Error, Result, Spread,
     program::{Measured, Shortcut},
@@ -23,7 +23,7 @@ pub fn reply_with(leaders: Leaders) -> Reply {
     }))
 }
 
-pub async fn sketch(scan: &Arc<Scan>, command: internal::Sketch) -> Result<Reply> {
+pub async fn sketch(scan: &Arc<Scan>, command: internal::Sketch) -> Result<(Reply, Sketch)> {
     let Shortcut::Ranked(ranking, measured) = &scan.program.shortcut else {
         return Err(Error::Internal("the fragment's order cannot be bounded".into()));
     };
@@ -64,9 +64,22 @@ pub async fn sketch(scan: &Arc<Scan>, command: internal::Sketch) -> Result<Reply
     let sketches = scan.allowance.for_each(Spread::Parallel, scan.morsels.len(), step).await?;
     let list = move || {
         let sketch = sketches.into_iter().reduce(Sketch::merge).map_or_else(empty, Ok)?;
-        Ok(reply_with(sketch.leaders(command.leaders as usize)))
+        Ok((reply_with(sketch.leaders(command.leaders as usize)), sketch))
     };
     scan.allowance.call(Spread::Serial, list).await
+}
+
+pub async fn share(
+    scan: &Scan,
+    sketch: Option<Sketch>,
+    command: internal::Sketch,
+) -> Result<Shards> {
+    let sketch = sketch.ok_or_else(|| Error::Internal("there is no sketch to share".into()))?;
+    let budget = scan.allowance.budget.clone();
+    let shard = move || {
+        Ok(Shards::Totals(Arc::new(Totals::new(&sketch, command.leaders as usize, &budget)?)))
+    };
+    scan.allowance.call(Spread::Serial, shard).await
 }
 
 pub async fn repeats(scan: &Arc<Scan>, command: internal::Repeats) -> Result<Shards> {

@@ -7,7 +7,10 @@ use dashmap::DashMap;
 use futures::{StreamExt, TryFutureExt, future::try_join_all, stream::BoxStream};
 use prost::Message;
 use quick_cache::sync::Cache;
-use tamis_aggregate::{Accumulator, ShardStore, bound::Repeats};
+use tamis_aggregate::{
+    Accumulator, ShardStore,
+    bound::{Repeats, Totals},
+};
 use tamis_common::{Error, Result, program::Program, rpc};
 use tamis_proto::internal::{Exchange, Page, Peer, PullRequest, segments_client::SegmentsClient};
 use tonic::Status;
@@ -23,13 +26,14 @@ const PEER_CONNECTIONS: usize = 1024;
 pub enum Shards {
     Groups(Arc<Program>, Arc<Accumulator>),
     Repeats(Arc<Repeats>),
+    Totals(Arc<Totals>),
 }
 
 impl Shards {
     pub fn last_stage(&self) -> usize {
         match self {
             Self::Groups(_, accumulator) => accumulator.main_stage(),
-            Self::Repeats(_) => 0,
+            Self::Repeats(_) | Self::Totals(_) => 0,
         }
     }
 
@@ -37,6 +41,7 @@ impl Shards {
         match self {
             Self::Groups(_, accumulator) => accumulator.store(stage as usize),
             Self::Repeats(repeats) => &repeats.store,
+            Self::Totals(totals) => &totals.store,
         }
     }
 }

@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use tamis_aggregate::{Accumulator, Boundary, Groups, Order, Partial, TopRows, bound::Candidates};
+use tamis_aggregate::{Accumulator, Boundary, Groups, Order, Partial, bound::Candidates};
 use tamis_common::{
     Result, Spread,
     program::{Program, Shortcut, tuning},
@@ -220,12 +220,13 @@ pub async fn run(
             scan.allowance.call(spread, encode).await?.into(),
         ))));
     }
-    let top = program.order.clone().map(|order| TopRows::new(order, &scan.allowance.budget));
+    let (top, allowance) = (program.top_rows(&scan.allowance.budget), scan.allowance.clone());
     let finish = move || {
         messages_of(program.finish_whole(
             &accumulator,
             &mut accumulator.gather(partials)?,
-            top.as_ref(),
+            top.as_deref(),
+            &allowance,
         )?)
     };
     Ok(Round::Reply(replies.finish(scan.allowance.call(spread, finish).await?).await?))

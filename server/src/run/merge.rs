@@ -62,6 +62,12 @@ pub async fn stage(
                 .await?;
             Ok(bound::reply_with(repeats.leaders()))
         }
+        Shards::Totals(totals) => {
+            let added = totals.clone();
+            let add_up = move |index| Ok(added.add_up(owned.shard(index))?);
+            scan.allowance.map(spread_of(scan), owned.count(), add_up).await?;
+            Ok(bound::reply_with(totals.leaders()))
+        }
         Shards::Groups(_, accumulator) if stage < accumulator.main_stage() => {
             let shared = accumulator.clone();
             let fold = move |partial: &mut Option<Partial>, index| {
@@ -104,17 +110,17 @@ async fn finish(
     owned: Owned,
     replies: &Replies,
 ) -> Result<Reply> {
-    let top =
-        program.order.clone().map(|order| Arc::new(TopRows::new(order, &scan.allowance.budget)));
+    let top = program.top_rows(&scan.allowance.budget);
     // Without a limit, every group is sent, a wave at a time for the sake of a slow reader.
     let wave = if top.is_some() { SHARDS } else { 2 * scan.allowance.pool.threads() };
     for first in (0..owned.count()).step_by(wave) {
         let (program, accumulator, top) = (program.clone(), accumulator.clone(), top.clone());
+        let allowance = scan.allowance.clone();
         let step = move |worker: &mut Option<(Partial, Vec<Bytes>)>, index: usize| {
             let (partial, messages) =
                 worker.get_or_insert_with(|| (accumulator.partial(), Vec::new()));
             let groups = accumulator.finish_shard(partial, owned.shard(first + index))?;
-            match (program.finish(groups, top.as_deref())?, &top) {
+            match (program.finish(groups, top.as_deref(), &allowance)?, &top) {
                 (Some(batch), Some(top)) => top.add(batch)?,
                 (batch, _) => messages.extend(messages_of(batch)?),
             }

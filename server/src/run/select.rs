@@ -149,12 +149,12 @@ impl BestFirst {
             return Ok(());
         }
         let ((block, mut rows), sort_keys) =
-            (self.scan.read(morsel)?, self.scan.program.sort_keys());
+            (self.scan.read_part(morsel)?, self.scan.program.sort_keys());
         if sort_keys.len() > 1 && self.top.boundary.is_set() && !sort_keys[0].compiled.is_volatile {
             rows = rows
                 .take(&self.top.boundary.admitted(&[block.key(&sort_keys[0], &rows)?], rows.len()));
         }
-        if !rows.is_empty() && !sort_keys.iter().any(|key| key.compiled.is_volatile) {
+        if !rows.is_empty() && !self.scan.program.has_volatile_order() {
             let keys =
                 sort_keys.iter().map(|key| block.key(key, &rows)).collect::<Result<Vec<_>>>()?;
             rows = rows.take(&self.top.contenders(&keys, rows.len()));

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use bytes::Bytes;
 use prost::Message;
+use tamis_aggregate::bound::Sketch;
 use tamis_common::{
     Allowance, Error, Result, Spread, catalog::Snapshot, expr::decode_values, program::Program,
 };
@@ -26,6 +27,8 @@ pub struct Session<'a> {
     exchange_id: Bytes,
     /// Only the figures that the scan does not keep.
     stats: QueryStats,
+    /// Kept for one round after it was made.
+    sketch: Option<Sketch>,
 }
 
 /// How a round ends.
@@ -76,7 +79,13 @@ impl<'a> Session<'a> {
             allowance.call(if is_short { Spread::Inline } else { Spread::Serial }, bind).await?;
         let scan =
             Scan::new(allowance, diagnostics.unwrap_or_default(), program, filter, files).await?;
-        Ok(Self { node, scan: Arc::new(scan), exchange_id, stats: QueryStats::default() })
+        Ok(Self {
+            node,
+            scan: Arc::new(scan),
+            exchange_id,
+            stats: QueryStats::default(),
+            sketch: None,
+        })
     }
 
     pub async fn run(
@@ -110,11 +119,19 @@ impl<'a> Session<'a> {
     async fn round(&mut self, step: Step, replies: &Replies) -> Result<Reply> {
         let (scan, exchanges, started) = (&self.scan, &self.node.exchanges, Instant::now());
         let is_alone = self.exchange_id.is_empty();
+        let last_sketch = self.sketch.take();
         let round = match step {
             Step::Select(_) => Round::Reply(select::run(scan, replies).await?),
             Step::Group(command) => group::run(scan, command, is_alone, replies).await?,
             Step::Hold(partial) => Round::Sharded(group::hold(scan, partial).await?),
-            Step::Sketch(command) => Round::Reply(bound::sketch(scan, command).await?),
+            Step::Sketch(command) => {
+                let (reply, sketch) = bound::sketch(scan, command).await?;
+                self.sketch = Some(sketch);
+                Round::Reply(reply)
+            }
+            Step::ShareSketch(command) => {
+                Round::Sharded(bound::share(scan, last_sketch, command).await?)
+            }
             Step::Repeats(command) => Round::Sharded(bound::repeats(scan, command).await?),
             Step::Exchange(command) => {
                 let shards = exchanges.get(&self.exchange_id)?;

@@ -2,7 +2,7 @@
 //! that are asked for.
 
 use arrow::{
-    array::{ArrayRef, UInt32Array},
+    array::{Array, ArrayRef, UInt32Array},
     compute::take,
     datatypes::DataType,
 };
@@ -10,7 +10,7 @@ use tamis_aggregate::frame_for_concat;
 use tamis_common::{
     Result,
     expr::Compiled,
-    program::{Form, Input, RowExpr, true_positions},
+    program::{Evaluator, Form, Input, RowExpr, true_positions},
 };
 use tamis_segment::{Chunk, MappedFile, Rows};
 use tamis_vector::{Predicate, Vector, simd};
@@ -22,14 +22,20 @@ pub struct Block<'a> {
     mapped: MappedFile<'a>,
     number: usize,
     types: &'a [DataType],
+    evaluator: Evaluator<'a>,
 }
 
 /// An expression's values, with each row's position in them if it was computed once per value.
 type Computed = (ArrayRef, Option<Vec<u32>>);
 
 impl<'a> Block<'a> {
-    pub fn new(file: &'a HeldFile, number: usize, types: &'a [DataType]) -> Result<Self> {
-        Ok(Self { file, mapped: file.mapped()?, number, types })
+    pub fn new(
+        file: &'a HeldFile,
+        number: usize,
+        types: &'a [DataType],
+        evaluator: Evaluator<'a>,
+    ) -> Result<Self> {
+        Ok(Self { file, mapped: file.mapped()?, number, types, evaluator })
     }
 
     pub(super) fn chunk(&self, column: usize) -> Result<Chunk<'_>> {
@@ -88,22 +94,27 @@ impl<'a> Block<'a> {
     }
 
     fn compute(&self, expr: &Compiled, rows: &Rows) -> Result<Computed> {
-        match expr.columns[..] {
-            _ if expr.is_volatile || rows.is_empty() => {}
-            [] => return Ok((expr.evaluate(vec![], 1)?, Some(vec![0; rows.len()]))),
-            [column] => {
-                if let Some((values, positions)) = self.chunk(column)?.read_distinct(rows) {
-                    let values = values.to_arrow(&self.types[column])?;
-                    return Ok((
-                        expr.evaluate(vec![values.clone()], values.len())?,
-                        Some(positions),
-                    ));
+        let distinct = match expr.columns[..] {
+            _ if expr.is_volatile || rows.is_empty() => None,
+            [] => Some((expr.evaluate(vec![], 1)?, vec![0; rows.len()])),
+            [column] => match self.chunk(column)?.read_distinct(rows) {
+                Some((values, positions)) => {
+                    let (count, values) = (values.len(), values.to_arrow(&self.types[column])?);
+                    Some((self.evaluator.evaluate(expr, vec![values], count)?, positions))
                 }
-            }
-            _ => {}
-        }
-        let inputs = expr.columns.iter().map(|&column| self.column(column, rows));
-        Ok((expr.evaluate(inputs.collect::<Result<_>>()?, rows.len())?, None))
+                None => None,
+            },
+            _ => None,
+        };
+        let Some((values, positions)) = distinct else {
+            let inputs = expr.columns.iter().map(|&column| self.column(column, rows));
+            return Ok((
+                self.evaluator.evaluate(expr, inputs.collect::<Result<_>>()?, rows.len())?,
+                None,
+            ));
+        };
+        self.evaluator.charge(expanded_bytes(&values, &positions)?)?;
+        Ok((values, Some(positions)))
     }
 
     fn column(&self, column: usize, rows: &Rows) -> Result<ArrayRef> {
@@ -166,4 +177,17 @@ impl<'a> Block<'a> {
         }
         Ok(passed.map_or_else(|| values.clone(), |passed| values.spread(&passed, rows.len())))
     }
+}
+
+/// What values of varying size take once each position has its own copy.
+fn expanded_bytes(values: &ArrayRef, positions: &[u32]) -> Result<usize> {
+    if values.data_type().is_primitive() || *values.data_type() == DataType::Boolean {
+        return Ok(0);
+    }
+    let Ok(texts) = Vector::from_arrow(values) else {
+        return Ok(
+            values.to_data().get_slice_memory_size()? / values.len().max(1) * positions.len()
+        );
+    };
+    Ok(positions.iter().map(|&position| texts.text(position as usize).len()).sum())
 }

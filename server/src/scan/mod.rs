@@ -15,7 +15,11 @@ use std::{
 
 use parking_lot::Mutex;
 use tamis_aggregate::Reservation;
-use tamis_common::{Allowance, Result, Spread, filter::Bound, program::Program};
+use tamis_common::{
+    Allowance, Result, Spread,
+    filter::Bound,
+    program::{Evaluator, Program},
+};
 use tamis_proto::v1::{Diagnostics, QueryStats};
 use tamis_segment::{Footer, Rows};
 use tamis_vector::{Predicate, Verdict, first_bits, hash::KeyHasher, set_bits};
@@ -28,9 +32,8 @@ use prune::{Filters, Pruner};
 
 /// Up to this many probes of files' filters are quicker than a hand-over to the pool.
 const INLINE_PROBES: usize = 2 << 10;
-/// The same for rows that need only kernels, and for rows that need general expressions.
+/// The same for rows that need only kernels. A general expression could take any time.
 const INLINE_ROWS: usize = 128 << 10;
-const INLINE_GENERAL_ROWS: usize = 4 << 10;
 
 pub struct Scan {
     pub allowance: Allowance,
@@ -104,7 +107,7 @@ impl Source {
             for file in (step * files_per_step..count).take(files_per_step) {
                 self.prune(&worker, file as u32, |pruner| {
                     let known = morsels.len();
-                    pruner.blocks(file as u32, morsels)?;
+                    pruner.blocks(file as u32, to_segments, morsels)?;
                     let found = morsels[known..].iter_mut().filter(|_| to_segments);
                     found.into_iter().try_for_each(|morsel| pruner.segments(morsel))
                 })?;
@@ -195,7 +198,7 @@ impl Scan {
     pub fn spread_for(&self, rows: usize) -> Spread {
         let has_general =
             self.source.filter.predicate.has_opaque() || self.program.has_general_exprs();
-        let most_rows = if has_general { INLINE_GENERAL_ROWS } else { INLINE_ROWS };
+        let most_rows = if has_general { 0 } else { INLINE_ROWS };
         if rows <= most_rows && !self.diagnostics.assume_large {
             Spread::Inline
         } else {
@@ -210,21 +213,27 @@ impl Scan {
             .for_each(|count| count.store(0, Relaxed));
     }
 
-    /// A morsel's block, and its rows that pass the filter.
+    /// A morsel's block, and its rows that pass the filter. Its other segments must have none.
     pub fn read(&self, morsel: &Morsel) -> Result<(Block<'_>, Rows)> {
-        let block = self.block(morsel)?;
-        let (filter, Verdict { some, all }) = (&self.source.filter, morsel.segments);
-        if some == all {
-            return Ok((block, Rows::of_ranges(self.ranges(morsel))));
-        }
+        let Verdict { some, all } = morsel.segments;
         // Filtering one range in vector registers beats stepping around a few gaps in it.
         let span = some.trailing_zeros() as usize..(u64::BITS - some.leading_zeros()) as usize;
-        let rows = if 4 * some.count_ones() as usize >= span.len() {
-            Rows::Range(self.footer(morsel).rows_of(morsel.block as usize, span))
-        } else {
-            Rows::of_ranges(self.ranges(morsel))
-        };
-        let rows = block.passing(&filter.predicate, &filter.opaque, rows)?;
+        if some == all || 4 * (some.count_ones() as usize) < span.len() {
+            return self.read_part(morsel);
+        }
+        self.filtered(morsel, Rows::Range(self.footer(morsel).rows_of(morsel.block as usize, span)))
+    }
+
+    /// Like [`Self::read`], whatever the block's other segments hold.
+    pub fn read_part(&self, morsel: &Morsel) -> Result<(Block<'_>, Rows)> {
+        self.filtered(morsel, Rows::of_ranges(self.ranges(morsel)))
+    }
+
+    fn filtered(&self, morsel: &Morsel, mut rows: Rows) -> Result<(Block<'_>, Rows)> {
+        let (block, filter) = (self.block(morsel)?, &self.source.filter);
+        if morsel.segments.some != morsel.segments.all {
+            rows = block.passing(&filter.predicate, &filter.opaque, rows)?;
+        }
         Ok((block, rows))
     }
 
@@ -237,10 +246,11 @@ impl Scan {
             return Ok((self.block(morsel)?, rows.clone()));
         }
         let (block, rows) = self.read(morsel)?;
-        let mut held = self.selections_held.lock();
-        let bytes = held.bytes() + rows.len() * size_of::<u32>();
-        held.resize(bytes)?;
-        Ok((block, selection.get_or_init(|| rows.clone()).clone()))
+        let bytes = if let Rows::List(list) = &rows { size_of_val(&list[..]) } else { 0 };
+        if self.selections_held.lock().grow_spillable(bytes) {
+            selection.get_or_init(|| rows.clone());
+        }
+        Ok((block, rows))
     }
 
     fn block(&self, morsel: &Morsel) -> Result<Block<'_>> {
@@ -250,6 +260,7 @@ impl Scan {
             &self.source.files[morsel.file as usize],
             morsel.block as usize,
             &self.program.column_types,
+            Evaluator::new(&self.allowance),
         )
     }
 

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use hashbrown::{HashMap, hash_map::Entry};
 use tamis_common::{Control, Result};
 use tamis_segment::{Footer, MappedFile};
 use tamis_vector::{Predicate, Test, ValueSet, Verdict, Zones, first_bits, set_bits};
@@ -44,7 +43,7 @@ pub struct Pruner<'a> {
     /// Absent if no filter is probed.
     mapped: Option<MappedFile<'a>>,
     /// For each set that has been looked up, the digests that the file may hold.
-    held: HashMap<*const ValueSet, Vec<u64>>,
+    held: Vec<(*const ValueSet, Vec<u64>)>,
     pub pruned: Pruned,
 }
 
@@ -63,13 +62,19 @@ impl<'a> Pruner<'a> {
             file,
             is_tiered,
             mapped,
-            held: HashMap::new(),
+            held: Vec::new(),
             pruned: Pruned::default(),
         })
     }
 
-    /// Adds a morsel of all its segments for each block that may match.
-    pub fn blocks(&mut self, file: u32, morsels: &mut Vec<Morsel>) -> Result<()> {
+    /// Adds a morsel of all its segments for each block that may match. Unless it `is_thorough`, it
+    /// leaves the blocks' filters to [`Self::segments`].
+    pub fn blocks(
+        &mut self,
+        file: u32,
+        is_thorough: bool,
+        morsels: &mut Vec<Morsel>,
+    ) -> Result<()> {
         let (footer, is_tiered) = (self.file.footer(), self.is_tiered);
         // The broker has judged the file's own min/max.
         if is_tiered && footer.block_count() > 1 && !self.may_hold(self.predicate)? {
@@ -82,7 +87,7 @@ impl<'a> Pruner<'a> {
                 &blocks,
                 |column| &footer.columns[column].block_zones,
                 |mapped, column, held, mask| {
-                    if is_tiered {
+                    if is_tiered && is_thorough {
                         mapped.probe_blocks(column, held, first, mask)
                     } else {
                         Ok(mask)
@@ -103,7 +108,7 @@ impl<'a> Pruner<'a> {
     pub fn segments(&mut self, morsel: &mut Morsel) -> Result<()> {
         let (footer, block): (&Footer, _) = (self.file.footer(), morsel.block as usize);
         let (segments, is_tiered) = (footer.segments_of(block), self.is_tiered);
-        if segments.len() > 1 && morsel.segments.all != morsel.segments.some {
+        if morsel.segments.all != morsel.segments.some {
             morsel.segments = self.judge(
                 &segments,
                 |column| &footer.columns[column].segment_zones,
@@ -150,11 +155,13 @@ impl<'a> Pruner<'a> {
         if set.len() >= LONG_LIST {
             self.control.check()?;
         }
-        let held = match self.held.entry(set) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) if !self.is_tiered => entry.insert(set.digests().to_vec()),
-            Entry::Vacant(entry) => {
-                entry.insert(self.file.checked(mapped.probe_file(column, set))?)
+        let known = self.held.iter().position(|(known, _)| std::ptr::eq(*known, set));
+        let held = match known {
+            Some(known) => &self.held[known].1,
+            None if !self.is_tiered => set.digests(),
+            None => {
+                let held = self.file.checked(mapped.probe_file(column, set))?;
+                &self.held.push_mut((set, held)).1
             }
         };
         if held.is_empty() { Ok(0) } else { self.file.checked(probe(mapped, column, held, mask)) }

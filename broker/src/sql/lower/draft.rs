@@ -19,6 +19,9 @@ use tamis_proto::internal::{self, Fragment, Operation, Operator, SortKey, expr::
 use super::{aggregate, column, source_of};
 use crate::sql::{context::Stored, plan::Pushed};
 
+/// Servers sort their best rows in one step, which this keeps short.
+const MOST_SORTED_ROWS: usize = 256 << 10;
+
 /// A column's expression is copied to each use, so stacked projections could double it each time.
 const MAX_COPIED_BYTES: usize = 64 << 10;
 
@@ -113,7 +116,9 @@ impl<'a> Draft<'a> {
                 draft.fragment.grouping = Some(grouping);
                 draft.set_outputs(outputs, std::iter::repeat(false));
             }
-            LogicalPlan::Sort(sort) if !is_cut && sort.fetch.is_some() => {
+            LogicalPlan::Sort(sort)
+                if !is_cut && sort.fetch.is_some_and(|fetch| fetch <= MOST_SORTED_ROWS) =>
+            {
                 draft.fragment.order =
                     sort.expr.iter().map(|key| scope.sort_key(key)).collect::<Option<_>>()?;
                 draft.fragment.limit = sort.fetch.map(|fetch| fetch as u64);

@@ -1,9 +1,9 @@
 //! How the first sort key of a grouped query turns into scores.
 
-use arrow::datatypes::DataType;
+use arrow::{array::ArrayRef, datatypes::DataType};
 use tamis_vector::{Kind, Scalar, Vector, word};
 
-use crate::Direction;
+use crate::{Direction, Order, Result};
 
 /// The score of a bucket that may hold anything, such as a NULL that sorts first.
 pub const UNBOUNDED: i64 = i64::MAX;
@@ -21,6 +21,11 @@ pub enum Measure {
 }
 
 impl Measure {
+    /// The score of a bucket without rows.
+    pub(super) fn floor(self) -> i64 {
+        if self == Self::Extreme { i64::MIN } else { 0 }
+    }
+
     /// What a sketch takes for each bucket.
     pub fn cell_bytes(self) -> usize {
         if self == Self::Count { size_of::<u16>() } else { size_of::<u64>() }
@@ -93,24 +98,29 @@ impl Ranking {
 
     /// Tells whether a bucket with some score can be left out, given the result's sort key and its
     /// K-th row.
-    pub fn settled_by(&self, key: &Vector, row: usize) -> impl Fn(i64) -> bool + use<> {
+    pub fn settled_by(&self, key: &ArrayRef, row: usize) -> Result<impl Fn(i64) -> bool + use<>> {
+        // A sum has a wider type than its values, and so may have another kind of word.
+        let result = Self { value_type: key.data_type().clone(), ..self.clone() };
+        let key = Order::key_of(key)?;
         let value = key.get(row);
         let is_text = matches!(value, Some(Scalar::Text(_)));
         let score = value.and_then(|value| match (self.measure, value) {
             (Measure::Count, Scalar::Word(count)) => Some(count),
-            (Measure::Sum, _) if self.amount(value).is_nan() && !self.direction.descending => None,
-            (Measure::Sum, _) => Some(word::from_float(self.amount(value))),
+            (Measure::Sum, _) if result.amount(value).is_nan() && !self.direction.descending => {
+                None
+            }
+            (Measure::Sum, _) => Some(word::from_float(result.amount(value))),
             _ => Some(self.extreme_score(value)),
         });
         let is_leading_null = value.is_none() && self.direction.nulls_first;
         let has_tiebreak = self.has_tiebreak;
         // Equal scores mean equal values, except for a sum's rounding and a text's prefix.
         let tie_settles = !has_tiebreak && !is_text && self.measure != Measure::Sum;
-        move |bucket| match score {
+        Ok(move |bucket| match score {
             None => is_leading_null && (!has_tiebreak || bucket != UNBOUNDED),
             Some(score) => {
                 bucket != UNBOUNDED && (score > bucket || (score == bucket && tie_settles))
             }
-        }
+        })
     }
 }

@@ -12,9 +12,11 @@ mod leaders;
 mod measure;
 mod repeats;
 mod sketch;
+mod totals;
 
 pub use candidates::Candidates;
 pub use leaders::Leaders;
 pub use measure::{Measure, Ranking, UNBOUNDED};
 pub use repeats::{RepeatWriter, Repeats};
 pub use sketch::Sketch;
+pub use totals::Totals;

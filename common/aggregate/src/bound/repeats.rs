@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Leaders;
+use super::{Leaders, UNBOUNDED};
 use crate::{Budget, Reservation, Result, SHARDS, ShardStore, shard_store::shard_of};
 
 /// Hashes per page. A worker's open pages then take 2 MiB.
 const PAGE_HASHES: usize = 2048;
 /// A shard's hashes as pages, as a list and as repeats, and a table of up to twice their number.
 const WORKING_BYTES_PER_HASH: usize = 16;
+/// More would make too long a step. Even shards reach this at a billion rows.
+const MOST_SHARD_HASHES: usize = 4 << 20;
 /// Each sieve leaves about a quarter, so that few hashes have to be sorted. Any odd numbers would do.
 const SIEVE_MULTIPLIERS: [u32; 3] = [0x9e37_79b1, 0x85eb_ca6b, 0xc2b2_ae35];
 
@@ -72,12 +74,17 @@ impl Repeats {
 
     /// Counts and empties one shard.
     pub fn count(&self, shard: usize) -> Result<()> {
-        let pages = self.store.take(shard).collect::<Result<Vec<_>>>()?;
-        let mut hashes = Vec::with_capacity(pages.iter().map(Vec::len).sum::<usize>() / 4);
+        let total = self.store.size_bytes(shard) / size_of::<u32>();
         let mut reservation = Reservation::new(&self.budget);
-        reservation.resize(WORKING_BYTES_PER_HASH * hashes.capacity())?;
-        for page in pages {
-            hashes.extend(page.as_chunks().0.iter().map(|hash| u32::from_le_bytes(*hash)));
+        if total > MOST_SHARD_HASHES || reservation.resize(WORKING_BYTES_PER_HASH * total).is_err()
+        {
+            // A hot key has filled it, and grouping copes with that better.
+            self.leaders.lock().rest = UNBOUNDED;
+            return Ok(());
+        }
+        let mut hashes = Vec::with_capacity(total);
+        for page in self.store.take(shard) {
+            hashes.extend(page?.as_chunks().0.iter().map(|hash| u32::from_le_bytes(*hash)));
         }
 
         // Once the leaders are full, a hash that occurs once cannot enter them.

@@ -1,6 +1,6 @@
 //! A cache-sized array with one cell per bucket.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use tamis_vector::{Vector, simd};
 
@@ -18,7 +18,7 @@ enum Cells {
 }
 
 pub struct Sketch {
-    ranking: Ranking,
+    pub(super) ranking: Ranking,
     bits: u32,
     cells: Cells,
     _reservation: Reservation,
@@ -139,44 +139,42 @@ impl Sketch {
         self
     }
 
-    pub fn leaders(self, count: usize) -> Leaders {
-        match self.cells {
-            Cells::Counts { mut low, mut carried } => {
-                carried.sort_unstable();
-                let mut heavy = Vec::new();
-                for wraps in carried.chunk_by(|a, b| a.0 == b.0) {
-                    let rest = i64::from(std::mem::take(&mut low[wraps[0].0]));
-                    heavy.push((
-                        wraps[0].0 as u64,
-                        rest + wraps.iter().map(|wrap| wrap.1).sum::<i64>(),
-                    ));
-                }
-                best_of(&low, i64::from, Leaders { entries: heavy, ..Leaders::new(0) }, count)
-            }
-            Cells::Sums(cells) => best_of(&cells, Ranking::sum_score, Leaders::new(0), count),
-            Cells::Extremes(cells) => best_of(&cells, |score| score, Leaders::new(i64::MIN), count),
-        }
+    pub(super) fn bucket_count(&self) -> usize {
+        1 << self.bits
     }
-}
 
-fn best_of<T: Copy>(
-    cells: &[T],
-    score: impl Fn(T) -> i64 + Copy,
-    mut leaders: Leaders,
-    count: usize,
-) -> Leaders {
-    /// The bar rises between runs of this many cells.
-    const RUN: usize = 4096;
-    /// The median of this many buckets is close enough to that of all.
-    const TYPICAL_OF: usize = 255;
-    for (run, first) in cells.chunks(RUN).zip((0..).step_by(RUN)) {
-        let bar = leaders.rest;
-        for bucket in simd::select(run, first, move |cell| score(cell) > bar) {
-            leaders.offer(bucket.into(), score(cells[bucket as usize]), count);
+    pub(super) fn scores(&self, buckets: Range<usize>) -> Vec<i64> {
+        match &self.cells {
+            Cells::Counts { low, carried } => {
+                let mut scores = simd::map(&low[buckets.clone()], i64::from);
+                for (bucket, amount) in
+                    carried.iter().filter(|(bucket, _)| buckets.contains(bucket))
+                {
+                    scores[bucket - buckets.start] += amount;
+                }
+                scores
+            }
+            Cells::Sums(cells) => simd::map(&cells[buckets], Ranking::sum_score),
+            Cells::Extremes(cells) => cells[buckets].to_vec(),
         }
     }
-    leaders.trim(count);
-    let mut some: Vec<i64> = cells.iter().take(TYPICAL_OF).map(|&cell| score(cell)).collect();
-    some.sort_unstable();
-    Leaders { typical: some[some.len() / 2], ..leaders }
+
+    pub fn leaders(&self, count: usize) -> Leaders {
+        /// The bar rises between runs of this many buckets.
+        const RUN: usize = 4096;
+        /// The median of this many buckets is close enough to that of all.
+        const TYPICAL_OF: usize = 255;
+        let mut leaders = Leaders::new(self.ranking.measure.floor());
+        for first in (0..self.bucket_count()).step_by(RUN) {
+            let (scores, bar) =
+                (self.scores(first..self.bucket_count().min(first + RUN)), leaders.rest);
+            for at in simd::select(&scores, 0, move |score| score > bar) {
+                leaders.offer(first as u64 + u64::from(at), scores[at as usize], count);
+            }
+        }
+        leaders.trim(count);
+        let mut some = self.scores(0..self.bucket_count().min(TYPICAL_OF));
+        some.sort_unstable();
+        Leaders { typical: some[some.len() / 2], ..leaders }
+    }
 }

@@ -3,7 +3,10 @@
 use arrow::row::Rows;
 use tamis_vector::{Strings, Vector, wire::Reader};
 
-use crate::Result;
+use crate::{Error, Result};
+
+/// The values have been charged to the query, but a long separator could dwarf them.
+const MOST_SEPARATOR_BYTES: usize = 256 << 20;
 
 /// Pairs each value with its place in the aggregate's ORDER BY, if it has one.
 pub fn frame_for_concat(values: &Vector, order: Option<&Rows>) -> Vector {
@@ -19,24 +22,41 @@ pub fn frame_for_concat(values: &Vector, order: Option<&Rows>) -> Vector {
     Vector::from(frames).with_nulls(values.nulls.clone())
 }
 
+/// Reads the frame at the front: its sort key and its value.
+fn frame<'a>(reader: &mut Reader<'a>) -> Result<(&'a [u8], &'a [u8])> {
+    let mut part = || {
+        let length = u32::from_le_bytes(reader.items(1)?[0]);
+        reader.bytes(length as usize)
+    };
+    Ok((part()?, part()?))
+}
+
 pub(super) fn join(state: &Vector, separator: &[u8]) -> Result<Vector> {
-    let (mut joined, mut frames) = (Strings::with_capacity(state.len(), 0), Vec::new());
+    let (mut offsets, mut joined, mut separator_bytes) = (vec![0], Vec::new(), 0);
     for row in 0..state.len() {
-        let mut reader = Reader(state.text(row));
-        while !reader.0.is_empty() {
-            let mut part = || {
-                let length = u32::from_le_bytes(reader.items(1)?[0]);
-                reader.bytes(length as usize)
-            };
-            frames.push((part()?, part()?));
-        }
-        frames.sort_unstable_by_key(|frame| frame.0);
-        joined.push_with(|text| {
-            for (position, (_, value)) in frames.drain(..).enumerate() {
-                text.extend_from_slice(if position > 0 { separator } else { &[] });
-                text.extend_from_slice(value);
+        let mut is_first = true;
+        let mut append = |value: &[u8]| {
+            let separator = if std::mem::take(&mut is_first) { &[] } else { separator };
+            separator_bytes += separator.len();
+            joined.extend_from_slice(separator);
+            joined.extend_from_slice(value);
+            if separator_bytes > MOST_SEPARATOR_BYTES {
+                Err(Error::Separators(MOST_SEPARATOR_BYTES))
+            } else {
+                Ok(())
             }
-        });
+        };
+        // Either all frames have a sort key or none has.
+        let (mut reader, mut keyed) = (Reader(state.text(row)), Vec::new());
+        while !reader.0.is_empty() {
+            match frame(&mut reader)? {
+                ([], value) => append(value)?,
+                frame => keyed.push(frame),
+            }
+        }
+        keyed.sort_unstable_by_key(|frame| frame.0);
+        keyed.into_iter().try_for_each(|(_, value)| append(value))?;
+        offsets.push(joined.len());
     }
-    Ok(Vector::from(joined).with_nulls(state.nulls.clone()))
+    Ok(Vector::from(Strings::from_parts(offsets, joined)).with_nulls(state.nulls.clone()))
 }

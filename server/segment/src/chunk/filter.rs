@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tamis_vector::{Scalar, Test, ValueSet, lanes::Lane, partition_point, with_lanes};
+use tamis_vector::{Scalar, Test, ValueSet, lanes::Lane, partition_point, simd, with_lanes};
 
 use super::{Chunk, Meaning};
 use crate::Rows;
@@ -104,18 +104,31 @@ impl Chunk<'_> {
         if let (1, Some(value)) = (set.len(), set.iter().next()) {
             return self.within(self.equal_codes(value), inside, rows);
         }
-        let is_member = |code: u64| match &self.meaning {
-            Meaning::Texts(dictionary) => {
-                let code = code as usize;
-                set.has_digest(dictionary.digests[code].get())
-                    && set.contains(Scalar::Text(dictionary.read([code].into_iter()).get(0)))
-            }
-            _ => set.has_digest(self.word(code) as u64),
-        };
-        if self.max_code >= rows.len() as u64 {
-            return rows.filter(|row| is_member(self.codes.get(row)) == inside);
+        if self.max_code < rows.len() as u64 {
+            let mut passes = vec![!inside; self.max_code as usize + 1];
+            let codes: Vec<u64> = (0..=self.max_code).collect();
+            self.members(set, &codes).into_iter().for_each(|code| passes[code as usize] = inside);
+            return with_lanes!(self.codes, |lanes| rows
+                .select(lanes, |code| passes[code.get() as usize]));
         }
-        let passes: Vec<bool> = (0..=self.max_code).map(|code| is_member(code) == inside).collect();
-        with_lanes!(self.codes, |lanes| rows.select(lanes, |code| passes[code.get() as usize]))
+        let members = rows
+            .take(&self.members(set, &with_lanes!(self.codes, |lanes| rows.map(lanes, Lane::get))));
+        if inside { members } else { rows.without(&members) }
+    }
+
+    /// The positions of the codes whose value is in `set`.
+    fn members(&self, set: &ValueSet, codes: &[u64]) -> Vec<u32> {
+        // All digests are fetched before any is tested, so that their cache misses overlap.
+        let digests = match self.dictionary_digests() {
+            [] => simd::map(codes, |code| self.word(code) as u64),
+            digests => simd::map(codes, |code| digests[code as usize].get()),
+        };
+        let mut members = set.positions_of(&digests);
+        if let Meaning::Texts(dictionary) = &self.meaning {
+            let texts = dictionary.read(members.iter().map(|&at| codes[at as usize] as usize));
+            let mut texts = texts.iter();
+            members.retain(|_| texts.next().is_some_and(|text| set.contains(Scalar::Text(text))));
+        }
+        members
     }
 }
