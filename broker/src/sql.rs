@@ -144,7 +144,7 @@ impl Engine {
                 let run = Run { plan, snapshots, operands, cluster: self.cluster.clone(), query };
                 match run.plan.mode {
                     Mode::Run => (run.plan.schema.clone(), versions, self.start(run)),
-                    Mode::Explain => (explain::schema(), versions, explain::plan(&run)),
+                    Mode::Explain => (explain::schema(), versions, explain::plan(run)),
                     Mode::Analyze => (
                         explain::schema(),
                         versions,

@@ -14,7 +14,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use tamis_common::{
-    Result,
+    Result, Spread,
     expr::{describe, encode_values},
 };
 use tamis_proto::{
@@ -34,8 +34,14 @@ fn batch(lines: Vec<String>) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(schema(), vec![Arc::new(StringArray::from(lines))])?)
 }
 
-pub fn plan(run: &Run) -> Batches {
-    stream::iter([batch(plan_lines(run))]).boxed()
+pub fn plan(run: Run) -> Batches {
+    stream::once(async move { batch(describe_plan(&run).await?) }).boxed()
+}
+
+/// On the pool, whose stacks are deep enough for any expression.
+async fn describe_plan(run: &Run) -> Result<Vec<String>> {
+    let described = run.clone();
+    run.query.allowance.call(Spread::Serial, move || Ok(plan_lines(&described))).await
 }
 
 /// Runs the query to its end, and throws its rows away.
@@ -43,7 +49,7 @@ pub fn analyze(rows: Batches, run: Run, plan_time: Duration) -> Batches {
     let report = async move {
         let started = Instant::now();
         let count = rows.try_fold(0, async |count, batch| Ok(count + batch.num_rows())).await?;
-        let mut lines = plan_lines(&run);
+        let mut lines = describe_plan(&run).await?;
         lines.push(format!(
             "Result: {count} rows; planning {plan_time:.2?}, running {:.2?}",
             started.elapsed()

@@ -114,6 +114,7 @@ struct Scope {
 struct TableFinder {
     scopes: Vec<Scope>,
     references: Vec<Reference>,
+    depth: limits::Depth,
 }
 
 impl TableFinder {
@@ -179,6 +180,15 @@ impl Visitor for TableFinder {
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Error> {
         flow(self.note(factor))
+    }
+
+    fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<Error> {
+        flow(self.depth.enter(expr))
+    }
+
+    fn post_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<Error> {
+        self.depth.leave(expr);
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_statement(&mut self, _: &ast::Statement) -> ControlFlow<Error> {

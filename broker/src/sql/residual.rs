@@ -36,8 +36,8 @@ use super::{
 use memory::QueryMemory;
 use scan::FragmentScan;
 
-/// DataFusion recurses over plans and expressions.
-const STACK_BYTES: usize = 32 << 20;
+/// DataFusion recurses over plans and expressions. Only the pages that it touches take memory.
+const STACK_BYTES: usize = 64 << 20;
 /// Below this many rows in all its tables, a query gains less from threads than they cost.
 const PARALLEL_ROWS: u64 = 1 << 16;
 /// A sort sets this share of the memory limit aside for merging, if that is less than its default.

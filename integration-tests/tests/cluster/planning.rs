@@ -6,7 +6,7 @@ use crate::harness::{Cluster, Layout, assert_refused, request};
 
 async fn start() -> Cluster {
     let cluster = Cluster::start(2);
-    let select = "SELECT value AS id, CAST(value % 10 AS SMALLINT) AS k, 'w' || value % 3 AS word, \
+    let select = "SELECT value AS id, CAST(value % 10 AS SMALLINT) AS k, 'w' || (value % 3) AS word, \
                   arrow_cast(value * 60000000, 'Timestamp(µs)') AS ts FROM range(1000)";
     cluster.load_sql("t", Layout::new(100, 200), select).await;
     cluster
@@ -122,8 +122,24 @@ async fn statements_are_answered_up_to_each_limit_and_refused_past_it() {
             String::from_iter((0..levels).map(level))
         )
     };
+    let any = |terms: usize| {
+        format!("SELECT COUNT(*) FROM (SELECT k < 10 b FROM t) WHERE b{}", " OR b".repeat(terms))
+    };
+    let ask = |depth: usize| format!("{}SELECT 9{}", "SELECT (".repeat(depth), ")".repeat(depth));
+    let stack = |depth: usize| {
+        format!(
+            "SELECT MAX(k) FROM ({}t{}) WHERE k > 0",
+            "(SELECT k + k AS k FROM ".repeat(depth),
+            ")".repeat(depth)
+        )
+    };
+    let find = format!("SELECT {}'a'{}", "position(".repeat(60), ")".repeat(60));
+    assert_refused(cluster.run(request(&find)).await, Code::ResourceExhausted, "POSITION");
     for (within, row, past, mention) in [
-        (chain(500), "509", chain(3000), "operators"),
+        (chain(50), "59", chain(200), "levels of operators"),
+        (any(300), "1000", any(1100), "operators in one expression"),
+        (ask(8), "9", ask(20), "subqueries"),
+        (stack(5), "288", stack(40), "terms"),
         (nest(64), "9", nest(65), "brackets"),
         (fill(5), "9", fill(40), "terms"),
         (double(3), "9", double(40), "tables"),
