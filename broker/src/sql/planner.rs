@@ -93,7 +93,8 @@ impl Planner {
             lowered = lower::lower(literal, &snapshots, control)?;
             (is_reusable, operands) = (false, Vec::new());
         }
-        let residual = (!lowered.is_one_fragment()).then(|| Arc::new(lowered.plan));
+        let residual = (!lowered.is_one_fragment()).then(|| functions::exact_floats(lowered.plan));
+        let residual = residual.transpose()?.map(Arc::new);
         let tables = snapshots.iter().map(|snapshot| Table::of(snapshot)).collect();
         let plan = Plan {
             mode,

@@ -118,6 +118,9 @@ impl Reader<'_> {
                 let (value, pattern) = (self.boxed(value)?, self.boxed(pattern)?);
                 Logical::Like(Like::new(false, value, pattern, None, operator == Operator::Ilike))
             }
+            (Operator::Concat, [left, right]) => {
+                functions::concat(self.read(left)?, self.read(right)?)
+            }
             (_, [left, right]) => {
                 let logical = operators::to_logical(operator).ok_or_else(malformed)?;
                 binary_expr(self.read(left)?, logical, self.read(right)?)

@@ -141,6 +141,9 @@ impl Writer<'_> {
                 None => Some(slot),
             };
         }
+        if func.name() == functions::CONCAT {
+            return self.operation(Operator::Concat, args);
+        }
         // A stable function, such as `now()`, would give each server its own value.
         let is_stable = func.signature().volatility == Volatility::Stable;
         functions::find(func.name()).filter(|_| !is_stable)?;

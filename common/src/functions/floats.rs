@@ -10,7 +10,7 @@ use arrow::{
     datatypes::{ArrowPrimitiveType, DataType, FieldRef, Float32Type, Float64Type},
 };
 use datafusion::{
-    common::{Result, utils::take_function_args},
+    common::{Result, float_semantics::normalize_floats, utils::take_function_args},
     logical_expr::{
         ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
         Signature, Volatility, expr::ScalarFunction,
@@ -49,6 +49,10 @@ pub(super) fn sort_key(value: Expr) -> Expr {
     Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(&SORT_KEY_FUNCTION), vec![value]))
 }
 
+pub(super) fn is_sort_key(value: &Expr) -> bool {
+    matches!(value, Expr::ScalarFunction(call) if call.name() == SORT_KEY)
+}
+
 /// What a plan's sort key orders by. Servers need no help to order floats.
 pub fn sorted_value(key: &Expr) -> &Expr {
     match key {
@@ -75,6 +79,7 @@ impl Canonical {
             DataType::Float32 => {
                 map::<Float32Type>(array, |x| if x.is_nan() { nan as f32 } else { x + zero as f32 })
             }
+            DataType::List(_) if self.merges_zeros => normalize_floats(array),
             _ => Arc::clone(array),
         }
     }

@@ -1,8 +1,9 @@
-//! A size check for the functions whose result can be far larger than their arguments.
+//! A size check for the functions whose result can be far larger than their arguments, at once or
+//! by doubling at each level of nesting.
 //!
 //! No memory budget sees what a scalar function allocates, and planning calls them too.
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 use arrow::{
     array::{Array, ArrayRef},
@@ -31,9 +32,10 @@ pub(crate) fn check_size(what: &str, bytes: usize) -> crate::Result<()> {
     Err(Error::TooLarge(format!("{what} would take more than {limit} MiB for one batch of rows")))
 }
 
-/// Returns a function that does not grow its input as it is.
+/// Returns a function that does not grow its input, or is already checked, as it is.
 pub(super) fn bounded(inner: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
-    match Growth::of(inner.name()) {
+    let is_checked = (inner.inner().as_ref() as &dyn Any).is::<Bounded>();
+    match Growth::of(inner.name()).filter(|_| !is_checked) {
         Some(growth) => Arc::new(Bounded { inner, growth }.into()),
         None => inner,
     }
@@ -96,6 +98,10 @@ impl ScalarUDFImpl for Bounded {
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
         self.inner.return_field_from_args(args)
+    }
+
+    fn is_strict(&self) -> bool {
+        self.inner.inner().is_strict()
     }
 
     fn documentation(&self) -> Option<&Documentation> {

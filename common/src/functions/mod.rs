@@ -2,13 +2,17 @@
 //! unbounded memory. Brokers and servers use the same ones.
 
 mod checked;
+mod concat;
 mod floats;
 mod group_concat;
 mod growth;
 mod operand;
 mod percentile_disc;
+mod reals;
+mod residual;
 mod rules;
 mod sizes;
+mod sliding;
 mod sum;
 mod totals;
 
@@ -29,11 +33,13 @@ use datafusion::{
 };
 
 pub(crate) use checked::sign_of;
+pub(crate) use concat::{CONCAT, concat};
 pub(crate) use floats::ONE_NAN;
 pub use floats::sorted_value;
 pub(crate) use growth::check_size;
 pub(crate) use operand::Operand;
 pub use operand::{in_operand, is_operand, operand};
+pub use residual::exact_floats;
 pub use rules::{exact_arithmetic, exact_coercion};
 
 /// By name and by alias.

@@ -10,13 +10,13 @@ use datafusion::{
     },
     config::ConfigOptions,
     logical_expr::{
-        BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, SortExpr, binary_expr, cast,
-        expr_rewriter::NamePreserver, utils::merge_schema,
+        BinaryExpr, Case, Expr, ExprSchemable, LogicalPlan, Operator, Projection, SortExpr,
+        binary_expr, cast, expr_rewriter::NamePreserver, utils::merge_schema,
     },
-    optimizer::AnalyzerRule,
+    optimizer::{AnalyzerRule, analyzer::type_coercion::TypeCoercion},
 };
 
-use super::{checked::Arithmetic, floats, group_concat};
+use super::{checked::Arithmetic, concat, floats, group_concat, growth, reals};
 
 /// Runs before `TypeCoercion`. Picks the types of some comparisons, and spells GROUP_CONCAT as
 /// STRING_AGG.
@@ -24,7 +24,8 @@ pub fn exact_coercion() -> Arc<dyn AnalyzerRule + Send + Sync> {
     Arc::new(Rule::Coercion)
 }
 
-/// Runs after `TypeCoercion`. Makes integer overflow an error, and NaN the greatest float.
+/// Runs after `TypeCoercion`. Makes integer overflow an error, and NaN the greatest float, and
+/// checks the size of what operators make.
 pub fn exact_arithmetic() -> Arc<dyn AnalyzerRule + Send + Sync> {
     Arc::new(Rule::Arithmetic)
 }
@@ -43,51 +44,97 @@ impl AnalyzerRule for Rule {
         }
     }
 
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+    fn analyze(&self, mut plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+        if *self == Self::Arithmetic {
+            plan = match reals::retype_outer_references(plan)? {
+                stale if stale.transformed => TypeCoercion::new().analyze(stale.data, config)?,
+                same => same.data,
+            };
+        }
         Ok(plan.transform_up_with_subqueries(|node| self.rewrite_node(node))?.data)
     }
 }
 
 impl Rule {
-    /// No rewrite changes the name or the type of an output, so the schemas stay right.
+    /// No rewrite changes the name of an output. Only `Coercion` may change a type, and
+    /// `TypeCoercion` then works the schemas out again.
     fn rewrite_node(self, node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-        let schema = match &node.inputs()[..] {
-            [] => Arc::clone(node.schema()),
-            [only] => Arc::clone(only.schema()),
-            many => Arc::new(merge_schema(many)),
-        };
+        let schema = input_schema(&node);
         let types = Types(&schema);
-        let names = NamePreserver::new(&node);
-        let is_sort = matches!(node, LogicalPlan::Sort(_));
-        let rewrite = |expr: Expr| {
-            let name = (!is_sort).then(|| names.save(&expr));
-            let mut rewritten = expr.transform_up(|expr| match self {
-                Self::Coercion => group_concat::rewrite(expr, &schema)?
-                    .transform_data(|expr| Ok(types.coerce_comparison(expr))),
-                Self::Arithmetic => Ok(types.make_exact(expr)),
-            })?;
-            if is_sort && self == Self::Arithmetic {
-                rewritten.transformed |= types.make_sortable(&mut rewritten.data);
+        match self {
+            Self::Coercion => rewrite_parts(node, |expr| {
+                group_concat::rewrite(expr, &schema)?
+                    .transform_data(|expr| Ok(types.coerce_comparison(expr)))
+            })?
+            .transform_data(reals::widen_node),
+            Self::Arithmetic => {
+                let mut node = rewrite_parts(node, |expr| Ok(types.make_exact(expr)))?;
+                if let LogicalPlan::Sort(sort) = &mut node.data {
+                    let keys = sort.expr.iter_mut().map(|key| &mut key.expr);
+                    node.transformed |= types.make_all_sortable(keys);
+                }
+                Ok(node)
             }
-            Ok(match name {
-                Some(name) if rewritten.transformed => rewritten.update_data(|e| name.restore(e)),
-                _ => rewritten,
-            })
-        };
-        node.map_expressions(|expr| match expr {
-            Expr::GroupingSet(_) => expr.map_children(rewrite),
-            _ => rewrite(expr),
-        })
+        }
     }
 }
 
+/// The columns that a node's expressions can refer to.
+pub(super) fn input_schema(node: &LogicalPlan) -> Arc<DFSchema> {
+    match &node.inputs()[..] {
+        [] => Arc::clone(node.schema()),
+        [only] => Arc::clone(only.schema()),
+        many => Arc::new(merge_schema(many)),
+    }
+}
+
+/// Rewrites every part of a node's expressions, from the leaves up. Outputs keep their names.
+pub(super) fn rewrite_parts(
+    node: LogicalPlan,
+    rewrite_part: impl Fn(Expr) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<LogicalPlan>> {
+    let names = NamePreserver::new(&node);
+    let is_sort = matches!(node, LogicalPlan::Sort(_));
+    let rewrite = |expr: Expr| {
+        let name = (!is_sort).then(|| names.save(&expr));
+        let rewritten = expr.transform_up(&rewrite_part)?;
+        Ok(match name {
+            Some(name) if rewritten.transformed => rewritten.update_data(|e| name.restore(e)),
+            _ => rewritten,
+        })
+    };
+    node.map_expressions(|expr| match expr {
+        Expr::GroupingSet(_) => expr.map_children(rewrite),
+        _ => rewrite(expr),
+    })
+}
+
+/// The outputs of `input` under their own names, with `change` applied to those at `positions`.
+pub(super) fn map_outputs(
+    input: Arc<LogicalPlan>,
+    positions: &[usize],
+    change: impl Fn(Expr) -> Expr,
+) -> Result<LogicalPlan> {
+    let outputs = input.schema().columns().into_iter().enumerate().map(|(position, column)| {
+        if !positions.contains(&position) {
+            return Expr::Column(column);
+        }
+        change(Expr::Column(column.clone())).alias_qualified(column.relation, column.name)
+    });
+    Projection::try_new(outputs.collect(), input).map(LogicalPlan::Projection)
+}
+
 #[derive(Clone, Copy)]
-struct Types<'a>(&'a DFSchema);
+pub(super) struct Types<'a>(pub &'a DFSchema);
 
 impl Types<'_> {
     /// An expression without a type is left for DataFusion to refuse.
     fn is(self, expr: &Expr, test: impl Fn(&DataType) -> bool) -> bool {
         expr.get_type(self.0).is_ok_and(|data_type| test(&data_type))
+    }
+
+    pub fn is_float(self, expr: &Expr) -> bool {
+        self.is(expr, DataType::is_floating)
     }
 
     /// Picks a comparison's type where DataFusion's choice would lose something.
@@ -98,19 +145,14 @@ impl Types<'_> {
             }
             Expr::Between(between) => vec![&mut between.expr, &mut between.low, &mut between.high],
             Expr::InList(list) => [&mut *list.expr].into_iter().chain(&mut list.list).collect(),
-            _ => return Transformed::no(expr),
+            Expr::Case(case) if case.expr.is_some() => compared_by(case).collect(),
+            other => {
+                let changed = reals::widen_within(other, self.0);
+                return Transformed::new_transformed(expr, changed);
+            }
         };
-        let changed = self.widen_real(&mut sides) || self.keep_microseconds(&mut sides);
+        let changed = reals::widen_sides(&mut sides, self.0) || self.keep_microseconds(&mut sides);
         Transformed::new_transformed(expr, changed)
-    }
-
-    /// DataFusion would round the integer to a REAL, and find 16777217 equal to 16777216.
-    fn widen_real(self, sides: &mut [&mut Expr]) -> bool {
-        let is_real = |side: &Expr| self.is(side, |data_type| *data_type == DataType::Float32);
-        let real = sides.iter().position(|side| is_real(side));
-        let real = real.filter(|_| sides.iter().any(|side| self.is(side, DataType::is_integer)));
-        real.map(|real| *sides[real] = cast(std::mem::take(sides[real]), DataType::Float64))
-            .is_some()
     }
 
     /// DataFusion would compare a timestamp with a date or a text in nanoseconds, which cannot
@@ -127,9 +169,28 @@ impl Types<'_> {
         converted.map(|side| **side = cast(std::mem::take(*side), to.clone())).count() > 0
     }
 
-    fn make_exact(self, expr: Expr) -> Transformed<Expr> {
+    fn make_exact(self, mut expr: Expr) -> Transformed<Expr> {
+        let changed = match &mut expr {
+            // These compare bits.
+            Expr::Case(case) if case.expr.is_some() => self.make_all_sortable(compared_by(case)),
+            Expr::ScalarFunction(call) if is_search(call.name()) => {
+                self.make_all_sortable(call.args.iter_mut())
+            }
+            // Syntax such as `[a, b]` and `OVERLAY` does not look its function up by name.
+            Expr::ScalarFunction(call) => {
+                let bounded = growth::bounded(Arc::clone(&call.func));
+                !Arc::ptr_eq(&std::mem::replace(&mut call.func, bounded), &call.func)
+            }
+            _ => false,
+        };
+        let mut exact = self.replace_operation(expr);
+        exact.transformed |= changed;
+        exact
+    }
+
+    fn replace_operation(self, expr: Expr) -> Transformed<Expr> {
         let is_integer = |expr: &Expr| self.is(expr, DataType::is_integer);
-        let is_float = |expr: &Expr| self.is(expr, DataType::is_floating);
+        let is_float = |expr: &Expr| self.is_float(expr);
         Transformed::yes(match expr {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.is_numerical_operators() => {
                 match checked(op) {
@@ -142,6 +203,9 @@ impl Types<'_> {
                     }
                     _ => return Transformed::no(binary_expr(*left, op, *right)),
                 }
+            }
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::StringConcat, right }) => {
+                concat(*left, *right)
             }
             Expr::Negative(value) if is_integer(&value) => Arithmetic::Negate.call(vec![*value]),
             _ if self.may_make_nan(&expr) && is_float(&expr) => floats::one_nan(expr),
@@ -176,16 +240,33 @@ impl Types<'_> {
 
     /// Whether it changed `key`.
     fn make_sortable(self, key: &mut Expr) -> bool {
-        let is_float = self.is(key, DataType::is_floating);
-        if is_float {
+        let has_floats = |data_type: &DataType| match data_type {
+            DataType::List(element) => element.data_type().is_floating(),
+            other => other.is_floating(),
+        };
+        let is_needed = self.is(key, has_floats) && !floats::is_sort_key(key);
+        if is_needed {
             *key = floats::sort_key(floats::any_nan(std::mem::take(key)));
         }
-        is_float
+        is_needed
     }
 
-    fn make_all_sortable<'e>(self, keys: impl Iterator<Item = &'e mut Expr>) -> bool {
+    pub fn make_all_sortable<'e>(self, keys: impl Iterator<Item = &'e mut Expr>) -> bool {
         keys.fold(false, |changed, key| self.make_sortable(key) | changed)
     }
+}
+
+/// `x` and each `y` of `CASE x WHEN y`.
+fn compared_by(case: &mut Case) -> impl Iterator<Item = &mut Expr> {
+    let whens = case.when_then_expr.iter_mut().map(|(when, _)| when);
+    case.expr.iter_mut().chain(whens).map(|side| &mut **side)
+}
+
+/// Whether the function looks for one argument in another.
+fn is_search(function: &str) -> bool {
+    function == "nullif"
+        || function.starts_with("array_has")
+        || function.starts_with("array_position")
 }
 
 fn is_comparison(operator: Operator) -> bool {

@@ -7,14 +7,22 @@ use arrow::{
 };
 use datafusion::{common::Result, logical_expr::ColumnarValue};
 
+use super::CONCAT;
+
 const NANOS_PER_DAY: f64 = 86_400e9;
 const FEWEST_DAYS_PER_MONTH: f64 = 28.0;
 const MAX_CHARACTER_BYTES: f64 = 4.0;
+const HEX_DIGITS_PER_BYTE: f64 = 2.0;
 /// What a list's element takes, besides the bytes of a text.
 const ELEMENT_BYTES: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Growth {
+    Concat,
+    ConcatSeparated,
+    Encode,
+    Collect,
+    ReplaceElements,
     Repeat,
     Pad,
     Replace,
@@ -28,6 +36,12 @@ pub(super) enum Growth {
 impl Growth {
     pub fn of(function: &str) -> Option<Self> {
         Some(match function {
+            CONCAT | "concat" | "overlay" => Self::Concat,
+            "concat_ws" => Self::ConcatSeparated,
+            "encode" => Self::Encode,
+            "make_array" | "array_concat" | "array_append" | "array_prepend" | "array_replace"
+            | "array_union" | "arrays_zip" => Self::Collect,
+            "array_replace_n" | "array_replace_all" => Self::ReplaceElements,
             "repeat" => Self::Repeat,
             "lpad" | "rpad" => Self::Pad,
             "replace" => Self::Replace,
@@ -42,7 +56,7 @@ impl Growth {
 
     /// Whether a result is usually far below its bound.
     pub fn is_loose(self) -> bool {
-        matches!(self, Self::Replace | Self::RegexpReplace)
+        matches!(self, Self::Replace | Self::RegexpReplace | Self::ReplaceElements)
     }
 
     /// The most bytes for each row.
@@ -54,7 +68,15 @@ impl Growth {
             let element = |argument: usize| {
                 ELEMENT_BYTES + measures.get(argument).map_or(0.0, |measures| measures.mean_bytes)
             };
+            // An integer is a position in OVERLAY, and takes no room.
+            let texts = || measures.iter().filter(|measures| !measures.is_integer);
+            let joined = || texts().map(|measures| measures.at(row)).sum::<f64>();
             match self {
+                Self::Concat => joined(),
+                Self::ConcatSeparated => joined() + first * (measures.len() as f64 - 3.0),
+                Self::Encode => first * HEX_DIGITS_PER_BYTE,
+                Self::Collect => measures.iter().map(|measures| measures.mean_bytes).sum(),
+                Self::ReplaceElements => element(0) + first * element(2),
                 Self::Repeat => first * second,
                 Self::Pad => first + second * third.clamp(1.0, MAX_CHARACTER_BYTES),
                 Self::Replace => first + (first + 1.0) / second.max(1.0) * third,
@@ -80,13 +102,18 @@ struct Measures {
     /// A constant has only one.
     values: Vec<f64>,
     mean_bytes: f64,
+    is_integer: bool,
 }
 
 impl Measures {
     fn of(argument: &ColumnarValue) -> Result<Self> {
         let array = argument.to_array(1)?;
         let bytes = array.to_data().get_slice_memory_size()?;
-        Ok(Self { values: measure(&array)?, mean_bytes: bytes as f64 / array.len().max(1) as f64 })
+        Ok(Self {
+            values: measure(&array)?,
+            mean_bytes: bytes as f64 / array.len().max(1) as f64,
+            is_integer: array.data_type().is_integer(),
+        })
     }
 
     fn at(&self, row: usize) -> f64 {
