@@ -19,6 +19,7 @@ from bench.engines.questdb_sql import translate
 from bench.errors import EngineError
 
 VERSION = "9.3.4"
+GET_GOAL = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:get"
 TIME_COLUMN = "EventTime"
 START_SECONDS = 120
 # Text with fewer distinct values than this is stored as SYMBOL, QuestDB's dictionary type.
@@ -47,12 +48,11 @@ class QuestDB(Engine):
 
     def ensure_jar(self) -> Path:
         """Fetch QuestDB from Maven Central, once."""
-        jar = self.settings.work / f"questdb-{VERSION}.jar"
+        repository = self.settings.work / "maven"
+        jar = repository / f"org/questdb/questdb/{VERSION}/questdb-{VERSION}.jar"
         if not jar.exists():
-            artifact = f"-Dartifact=org.questdb:questdb:{VERSION}"
-            run_to_end(
-                ["mvn", "-qB", "dependency:copy", artifact, f"-DoutputDirectory={jar.parent}"]
-            )
+            artifact = [f"-Dartifact=org.questdb:questdb:{VERSION}", "-Dtransitive=false"]
+            run_to_end(["mvn", "-qB", GET_GOAL, *artifact, f"-Dmaven.repo.local={repository}"])
         return jar
 
     def load(self) -> None:

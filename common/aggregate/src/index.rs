@@ -40,6 +40,12 @@ impl GroupIndex {
         self.len
     }
 
+    /// Whether a hash that was narrowed on purpose has made probing too slow to stop in time.
+    pub fn is_overcrowded(&self) -> bool {
+        const GROUPS_PER_HASH: usize = 8192;
+        (1..32).contains(&self.hasher.bits) && self.len >> self.hasher.bits > GROUPS_PER_HASH
+    }
+
     pub fn heap_bytes(&self) -> usize {
         size_of_val(&*self.slots) + self.keys.iter().map(VectorBuilder::heap_bytes).sum::<usize>()
     }

@@ -41,6 +41,8 @@ pub enum Error {
     Overflow(DataType),
     #[error("the separators of GROUP_CONCAT would take more than {} MiB", .0 >> 20)]
     Separators(usize),
+    #[error("there are too many groups for so few hash_bits")]
+    Collisions,
     #[error(transparent)]
     Vector(#[from] tamis_vector::Error),
     #[error(transparent)]

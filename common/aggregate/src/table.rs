@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tamis_vector::{Kind, Vector, hash::KeyHasher};
 
 use crate::{
-    Budget, Groups, Reservation, Result,
+    Budget, Error, Groups, Reservation, Result,
     fold::{Fold, State},
     groups::Decoder,
     index::GroupIndex,
@@ -49,6 +49,9 @@ impl Table {
     pub fn add(&mut self, input: &Groups) -> Result<()> {
         if input.rows == 0 {
             return Ok(());
+        }
+        if self.index.is_overcrowded() {
+            return Err(Error::Collisions);
         }
         let groups = self.index.assign(&input.keys, input.rows);
         for (state, input) in self.states.iter_mut().zip(&input.states) {
