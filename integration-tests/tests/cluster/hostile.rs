@@ -6,7 +6,7 @@ use tokio::time::timeout;
 use tonic::Code;
 
 use crate::harness::{
-    Cluster, Layout, Method, PROMPTLY, Shape, assert_refused, call_with_deadline, request,
+    Cluster, Layout, Method, PATIENCE, Shape, assert_refused, call_with_deadline, request,
 };
 
 async fn start() -> Cluster {
@@ -20,7 +20,7 @@ async fn start() -> Cluster {
 async fn check(cases: &[(String, &str)]) {
     let cluster = start().await;
     for (sql, expected) in cases {
-        let outcome = timeout(PROMPTLY * 3, cluster.run(request(sql))).await;
+        let outcome = timeout(PATIENCE, cluster.run(request(sql))).await;
         match outcome.unwrap_or_else(|_| panic!("no end to {sql:.100}")) {
             Ok(answer) => assert_eq!(answer.lines(), [*expected], "{sql:.100}"),
             Err(status) => {
