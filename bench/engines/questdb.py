@@ -52,7 +52,7 @@ class QuestDB(Engine):
         jar = repository / f"org/questdb/questdb/{VERSION}/questdb-{VERSION}.jar"
         if not jar.exists():
             artifact = [f"-Dartifact=org.questdb:questdb:{VERSION}", "-Dtransitive=false"]
-            run_to_end(["mvn", "-qB", GET_GOAL, *artifact, f"-Dmaven.repo.local={repository}"])
+            run_to_end(["mvn", "-q", "-B", GET_GOAL, *artifact, f"-Dmaven.repo.local={repository}"])
         return jar
 
     def load(self) -> None:

@@ -38,7 +38,8 @@ pub async fn serve(
     let compute = Compute::new(config.resources)?;
     let catalog = Catalog::open(&config.store).await?;
     catalog.follow();
-    let (cluster, _watching) = Cluster::start(config.servers, config.dialer, catalog.clone()).await?;
+    let (cluster, _watching) =
+        Cluster::start(config.servers, config.dialer, catalog.clone()).await?;
     let engine = Engine::new(catalog.clone(), cluster.clone(), compute.clone())?;
     let gateway = Gateway::new(engine, cluster.clone(), compute.clone());
     let readiness = Readiness {

@@ -132,9 +132,13 @@ impl From<tamis_vector::Error> for Error {
 
 impl From<tamis_aggregate::Error> for Error {
     fn from(error: tamis_aggregate::Error) -> Self {
-        use tamis_aggregate::Error::{Arrow, Collisions, MemoryLimit, Overflow, Separators, Spill, Vector};
+        use tamis_aggregate::Error::{
+            Arrow, Collisions, MemoryLimit, Overflow, Separators, Spill, Vector,
+        };
         match error {
-            MemoryLimit { .. } | Spill(_) | Separators(_) | Collisions => Self::TooLarge(error.to_string()),
+            MemoryLimit { .. } | Spill(_) | Separators(_) | Collisions => {
+                Self::TooLarge(error.to_string())
+            }
             Overflow(_) => Self::Invalid(error.to_string()),
             Vector(vector) => vector.into(),
             Arrow(arrow) => arrow.into(),

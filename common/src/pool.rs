@@ -18,6 +18,9 @@ use crate::{Control, Error, Result};
 /// Several times what it costs to wake a thread and be woken by it.
 const INLINE_TIME: Duration = Duration::from_micros(300);
 
+/// Requests that have had this much take turns, or a stream of shorter ones would starve a long one.
+const HEAD_START_NANOS: u64 = 50_000_000;
+
 /// Where the steps of a job run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spread {
@@ -123,8 +126,9 @@ impl Shared {
         while !queue.is_closed {
             let open = queue.jobs.iter_mut().filter(|entry| entry.free_slots > 0);
             // A job that has been given up goes first, since that frees its memory.
-            let rank =
-                |entry: &&mut Entry| (entry.control.check().is_ok(), entry.control.served_nanos());
+            let rank = |entry: &&mut Entry| {
+                (entry.control.check().is_ok(), entry.control.served_nanos().min(HEAD_START_NANOS))
+            };
             let Some(entry) = open.min_by_key(rank) else {
                 self.has_work.wait(&mut queue);
                 continue;
@@ -139,7 +143,10 @@ impl Shared {
 
             queue = self.queue.lock();
             match queue.jobs.iter().position(|entry| Arc::ptr_eq(&entry.job, &job)) {
-                Some(position) if has_more => queue.jobs[position].free_slots += 1,
+                Some(position) if has_more => {
+                    queue.jobs[position].free_slots += 1;
+                    queue.jobs[position..].rotate_left(1);
+                }
                 Some(position) => drop(queue.jobs.remove(position)),
                 None => {}
             }

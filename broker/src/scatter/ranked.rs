@@ -52,24 +52,25 @@ impl Attempt<'_> {
             if self.has_dominant_leaders(ranking, &scored, crowded) {
                 return Ok(Found::Nothing);
             }
-            if self.links.len() > 1
-                && ranking.measure != Measure::Extreme
-                && !self.stands_out(ranking, &scored)
-            {
-                let step = |_| Some(Step::ShareSketch(sketch));
-                self.round("share all scores".into(), step, &Sink::Nowhere).await?;
-                scored = Leaders {
-                    typical: scored.typical,
-                    ..joined(self.exchange(0, &Sink::Nowhere).await?)?
-                };
-            }
-            if self.stands_out(ranking, &scored) {
-                let found = self.settle(ranking, bits, &scored).await?;
-                // Finer buckets help only if noise was to blame, and not a bound that is loose itself.
-                if matches!(found, Found::Answer(_)) || scored.rest / LOOSE_FACTOR > scored.typical
+            let mut is_summed = self.links.len() == 1 || ranking.measure == Measure::Extreme;
+            loop {
+                let stands_out = self.stands_out(ranking, &scored);
+                if stands_out
+                    && let found @ Found::Answer(_) = self.settle(ranking, bits, &scored).await?
                 {
                     return Ok(found);
                 }
+                // Less noise helps only if noise was to blame, and not a bound that is loose itself.
+                if is_count && stands_out && scored.rest / LOOSE_FACTOR > scored.typical {
+                    return Ok(Found::Nothing);
+                }
+                if std::mem::replace(&mut is_summed, true) {
+                    break;
+                }
+                let step = |_| Some(Step::ShareSketch(sketch));
+                self.round("share all scores".into(), step, &Sink::Nowhere).await?;
+                let totals = joined(self.exchange(0, &Sink::Nowhere).await?)?;
+                scored = Leaders { typical: scored.typical, ..totals };
             }
         }
         if !is_count {

@@ -7,7 +7,7 @@ use std::sync::{
 
 use crate::{
     Budget, Groups, Result, SHARDS, ShardStore, Tuning,
-    shard_store::shard_of,
+    shard_store::{PAGE_BYTES, shard_of},
     table::{Layout, Table},
 };
 
@@ -130,16 +130,20 @@ impl Stage {
     /// Keeps memory in proportion to the groups, not to the rows.
     fn compact(&self, shard: usize, bytes_before: usize) -> Result<()> {
         let (store, compact_at) = self.shards();
-        let (mut table, mut page) = (self.table(), Vec::new());
-        let groups = self.merge(shard, &mut table)?;
-        groups.encode(0..groups.rows, &mut page);
-        page.shrink_to_fit();
-        compact_at[shard].store(COMPACT_FROM_BYTES.max(2 * page.len()), Relaxed);
-        if shard == PILOT_SHARD {
-            let pays = page.len() * 100 <= bytes_before * COMPACT_TO_PERCENT;
-            self.compaction_pays.store(pays, Relaxed);
+        let groups = self.merge(shard, &mut self.table())?;
+        // Pages like those just freed take their place in the allocator.
+        let (page_rows, mut piece, mut bytes) =
+            ((groups.rows * PAGE_BYTES / bytes_before).max(1), Vec::new(), 0);
+        for first in (0..groups.rows).step_by(page_rows) {
+            piece.clear();
+            groups.encode(first..groups.rows.min(first + page_rows), &mut piece);
+            bytes = store.append(shard, &piece)?;
         }
-        store.push(shard, page)
+        compact_at[shard].store(COMPACT_FROM_BYTES.max(2 * bytes), Relaxed);
+        if shard == PILOT_SHARD {
+            self.compaction_pays.store(bytes * 100 <= bytes_before * COMPACT_TO_PERCENT, Relaxed);
+        }
+        Ok(())
     }
 
     /// Empties a shard through `table`, which must be empty.

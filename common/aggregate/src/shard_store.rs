@@ -11,7 +11,7 @@ use crate::{Budget, Reservation, Result};
 /// each shard enough rows to be worth a piece.
 pub const SHARDS: usize = 256;
 /// Pages double up to this size, which bounds the space unused at the end of a shard.
-const PAGE_BYTES: usize = 32 << 10;
+pub(crate) const PAGE_BYTES: usize = 32 << 10;
 
 #[inline(always)]
 pub(crate) fn shard_of(hash: u64) -> usize {

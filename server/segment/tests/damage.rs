@@ -82,7 +82,8 @@ fn read_everything(path: &Path) -> Result<Vec<Option<String>>> {
                     (0..rows.len()).map(|row| values.get(row)).zip(hashes).collect::<Vec<_>>()
                 )
             }));
-            let probe = |held: Vec<u64>| mapped.probe_segments(column, &held, block, first_bits(segments));
+            let probe =
+                |held: Vec<u64>| mapped.probe_segments(column, &held, block, first_bits(segments));
             let probed = mapped.probe_file(column, &set).and_then(probe);
             answers.push(probed.ok().map(|mask| mask.to_string()));
         }

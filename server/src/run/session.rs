@@ -27,7 +27,7 @@ pub struct Session<'a> {
     exchange_id: Bytes,
     /// Only the figures that the scan does not keep.
     stats: QueryStats,
-    /// Kept for one round after it was made.
+    /// Kept in case the broker asks for all its scores.
     sketch: Option<Sketch>,
 }
 
@@ -119,7 +119,6 @@ impl<'a> Session<'a> {
     async fn round(&mut self, step: Step, replies: &Replies) -> Result<Reply> {
         let (scan, exchanges, started) = (&self.scan, &self.node.exchanges, Instant::now());
         let is_alone = self.exchange_id.is_empty();
-        let last_sketch = self.sketch.take();
         let round = match step {
             Step::Select(_) => Round::Reply(select::run(scan, replies).await?),
             Step::Group(command) => group::run(scan, command, is_alone, replies).await?,
@@ -130,7 +129,7 @@ impl<'a> Session<'a> {
                 Round::Reply(reply)
             }
             Step::ShareSketch(command) => {
-                Round::Sharded(bound::share(scan, last_sketch, command).await?)
+                Round::Sharded(bound::share(scan, self.sketch.take(), command).await?)
             }
             Step::Repeats(command) => Round::Sharded(bound::repeats(scan, command).await?),
             Step::Exchange(command) => {
