@@ -34,12 +34,12 @@ impl TableSource for Stored {
 }
 
 /// The parts of the language that only the broker has.
-pub struct Library {
+pub struct Builtins {
     windows: HashMap<String, Arc<WindowUDF>>,
     syntax: Vec<Arc<dyn ExprPlanner>>,
 }
 
-impl Default for Library {
+impl Default for Builtins {
     fn default() -> Self {
         let mut windows = HashMap::new();
         for function in SessionStateDefaults::default_window_functions() {
@@ -52,7 +52,7 @@ impl Default for Library {
 }
 
 pub struct Context<'a> {
-    pub library: &'a Library,
+    pub builtins: &'a Builtins,
     /// By the name that the statement uses.
     pub tables: HashMap<String, Arc<Stored>>,
 }
@@ -70,7 +70,7 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
-        &self.library.syntax
+        &self.builtins.syntax
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
@@ -86,7 +86,7 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
-        self.library.windows.get(name).cloned()
+        self.builtins.windows.get(name).cloned()
     }
 
     fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
@@ -110,7 +110,7 @@ impl ContextProvider for Context<'_> {
     }
 
     fn udwf_names(&self) -> Vec<String> {
-        self.library.windows.keys().cloned().collect()
+        self.builtins.windows.keys().cloned().collect()
     }
 }
 

@@ -21,7 +21,7 @@ use datafusion::{
 use tamis_common::{Control, Error, Result, catalog::Snapshot, expr::substitute, functions};
 
 use super::{
-    context::{Context, Library, Stored, any_expr, rewrite_exprs},
+    context::{Builtins, Context, Stored, any_expr, rewrite_exprs},
     dialect, limits, lower, names,
     operands::{Operands, position_of},
     optimizer::Optimizer,
@@ -32,7 +32,7 @@ use super::{
 };
 
 pub struct Planner {
-    library: Library,
+    builtins: Builtins,
     analyzer: Analyzer,
     optimizer: Optimizer,
 }
@@ -59,7 +59,7 @@ impl Default for Planner {
         analyzers.extend(Analyzer::new().rules);
         analyzers.push(functions::exact_arithmetic());
         Self {
-            library: Library::default(),
+            builtins: Builtins::default(),
             analyzer: Analyzer::with_rules(analyzers),
             optimizer: Optimizer::default(),
         }
@@ -121,7 +121,7 @@ impl Planner {
         let types = params.chain(shape.slots.iter().map(|slot| Some(slot.data_type.clone())));
         let fields = types.map(|data_type| Some(Arc::new(Field::new("", data_type?, true))));
         let mut scope = PlannerContext::new().with_prepare_param_data_types(fields.collect());
-        let context = Context { library: &self.library, tables };
+        let context = Context { builtins: &self.builtins, tables };
         let plan = SqlToRel::new_with_options(&context, options)
             .sql_statement_to_plan_with_context(ast::Statement::Query(query), &mut scope)
             .map_err(binding_error)?;
