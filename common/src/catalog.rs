@@ -58,6 +58,9 @@ pub struct Catalog {
     tables: DashMap<String, Arc<Table>>,
 }
 
+/// Tells by its name whether a caller may know of a table.
+pub type Visible<'a> = &'a (dyn Fn(&str) -> bool + Sync);
+
 impl Catalog {
     /// `store` is a directory, which is created if need be, or a `file://` URL.
     pub async fn open(store: &str) -> Result<Arc<Self>> {
@@ -83,31 +86,47 @@ impl Catalog {
 
     /// Looks at the store only if the version is not known, or the latest one is in doubt.
     pub async fn table(&self, name: &str, version: Version) -> Result<Arc<Snapshot>> {
+        self.table_among(name, version, &|_| true).await
+    }
+
+    /// Like [`Self::table`], but an error suggests only a table that is visible.
+    pub async fn table_among(
+        &self,
+        name: &str,
+        version: Version,
+        is_visible: Visible<'_>,
+    ) -> Result<Arc<Snapshot>> {
         match self.tables.get(name).and_then(|table| table.known(version)) {
             Some(snapshot) => Ok(snapshot),
             // Boxed, so that the future of the common case stays small.
-            None => Box::pin(self.look_up(name, version)).await,
+            None => Box::pin(self.look_up(name, version, is_visible)).await,
         }
     }
 
-    async fn look_up(&self, name: &str, version: Version) -> Result<Arc<Snapshot>> {
+    async fn look_up(
+        &self,
+        name: &str,
+        version: Version,
+        is_visible: Visible<'_>,
+    ) -> Result<Arc<Snapshot>> {
         if let Ok(table) = self.entry(name)
             && let Some(snapshot) = table.find(version).await?
         {
             return Ok(snapshot);
         }
         self.tables.retain(|_, table| table.exists() || Arc::strong_count(table) > 1);
-        let hint = self.nearest(&name.to_lowercase()).await;
+        let hint = self.nearest(&name.to_lowercase(), is_visible).await;
         let hint = hint.map(|nearest| format!("; did you mean {nearest}?")).unwrap_or_default();
         Err(Error::NotFound(format!("there is no table named {name}{hint}")))
     }
 
-    async fn nearest(&self, name: &str) -> Option<String> {
+    async fn nearest(&self, name: &str, is_visible: Visible<'_>) -> Option<String> {
         let mut names = self.store.table_names().await.ok()?;
         let distance = |other: &String| strsim::damerau_levenshtein(name, other);
         names.retain(|other| {
             name.len() <= MAX_NAME_BYTES && (1..=other.len().div_ceil(3)).contains(&distance(other))
         });
+        names.retain(|other| is_visible(other));
         names.sort_by_cached_key(distance);
         for name in names {
             // A first load that was aborted leaves a directory but no table.
@@ -118,11 +137,12 @@ impl Catalog {
         None
     }
 
-    /// The latest version of every table, in order of name.
-    pub async fn tables(&self) -> Result<Vec<Arc<Snapshot>>> {
+    /// The latest version of every visible table, in order of name. No other is opened.
+    pub async fn tables(&self, is_visible: Visible<'_>) -> Result<Vec<Arc<Snapshot>>> {
         let find = |name: String| async move { self.entry(&name)?.find(Version::Latest).await };
-        let found =
-            stream::iter(self.store.table_names().await?).map(find).buffered(TABLES_AT_ONCE);
+        let mut names = self.store.table_names().await?;
+        names.retain(|name| is_visible(name));
+        let found = stream::iter(names).map(find).buffered(TABLES_AT_ONCE);
         Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }
 

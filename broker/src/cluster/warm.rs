@@ -26,7 +26,7 @@ async fn open_share(cluster: &Cluster, member: &Arc<Member>) -> Result<()> {
     heartbeat::ask(member.channel()).await?;
     cluster.until(|roster| !roster.is_starting).await;
     let view = View::new(cluster.roster.borrow().members(Phase::is_staying));
-    for snapshot in cluster.catalog.tables().await? {
+    for snapshot in cluster.catalog.tables(&|_| true).await? {
         let share = view.share_of(member, &snapshot);
         if !share.is_empty() {
             let (table, version) = (snapshot.name.clone(), snapshot.version);

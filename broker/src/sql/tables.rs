@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::sql::sqlparser::ast::Ident;
 use tamis_common::{
     Error, Result,
-    catalog::{Catalog, Snapshot, Version},
+    catalog::{Catalog, Snapshot, Version, Visible},
 };
 
 use super::{parse::Reference, plan::Table};
@@ -13,14 +13,12 @@ use super::{parse::Reference, plan::Table};
 pub struct Tables<'a> {
     pub catalog: &'a Catalog,
     pub version: Version,
-    pub may_read: &'a (dyn Fn(&str) -> bool + Sync),
+    pub may_read: Visible<'a>,
 }
 
 impl Tables<'_> {
     pub async fn readable(&self) -> Result<Vec<Arc<Snapshot>>> {
-        let mut tables = self.catalog.tables().await?;
-        tables.retain(|table| (self.may_read)(&table.name));
-        Ok(tables)
+        self.catalog.tables(self.may_read).await
     }
 
     /// The tables of a cached plan, unless one has gone or been replaced.
@@ -57,16 +55,6 @@ impl Tables<'_> {
         if !(self.may_read)(&name) {
             return Err(Error::Forbidden(format!("this caller may not read the table {name}")));
         }
-        let found = self.catalog.table(&name, self.version).await;
-        if let Err(Error::NotFound(_)) = found {
-            // The catalog's own message may suggest any table.
-            let tables = self.catalog.tables().await?;
-            if tables.iter().all(|table| table.name != name)
-                && !tables.iter().all(|table| (self.may_read)(&table.name))
-            {
-                return Err(Error::NotFound(format!("there is no table named {name}")));
-            }
-        }
-        found
+        self.catalog.table_among(&name, self.version, self.may_read).await
     }
 }

@@ -106,6 +106,12 @@ impl Lane {
         fits(entry, self.running.iter(), slots)
     }
 
+    /// Only a token without a share may run more long queries than there are slots.
+    fn can_take_over(&self, entry: &Entry) -> bool {
+        let has_share = entry.caller.grant.share_percent < WHOLE_PERCENT;
+        self.can_start(entry, if has_share { LONG_SLOTS } else { MOST_LONG })
+    }
+
     fn can_queue(&self, entry: &Entry) -> bool {
         fits(entry, self.waiting.iter(), QUEUE_PLACES)
     }
@@ -180,7 +186,7 @@ impl Lanes {
         // The oldest are first.
         let mut index = 0;
         while let Some(entry) = self.quick.running.get(index).filter(|entry| entry.is_slow(now)) {
-            if self.long.can_start(entry, MOST_LONG) {
+            if self.long.can_take_over(entry) {
                 self.long.running.push(self.quick.running.remove(index));
             } else if self.quick.is_in_demand(QUICK_SLOTS) {
                 let entry = self.quick.running.remove(index);

@@ -136,6 +136,7 @@ async fn only_plain_names_reach_the_store_and_a_near_miss_is_suggested() {
     catalog.begin_load("evnt", None).await.unwrap();
     let missing = catalog.table("evnts", Version::Latest).await.unwrap_err();
     assert_eq!(missing.to_string(), "there is no table named evnts; did you mean events?");
-    let tables = catalog.tables().await.unwrap();
+    assert!(catalog.tables(&|_| false).await.unwrap().is_empty());
+    let tables = catalog.tables(&|_| true).await.unwrap();
     assert_eq!(tables.iter().map(|table| &table.name).collect::<Vec<_>>(), ["events"]);
 }

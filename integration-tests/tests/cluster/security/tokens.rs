@@ -13,7 +13,7 @@ use crate::harness::{Client, Process, assert_refused, eventually, request};
 const TOKENS: &str = "
     ops     ops-0123456789abcdef     write
     reader  reader-0123456789abcdef  read   share=1%
-    tenant  tenant-0123456789abcdef  write  tables=own
+    tenant  tenant-0123456789abcdef  write  tables=own,owns,tt
 ";
 
 fn secret_of(name: &str) -> String {
@@ -61,6 +61,10 @@ fn a_token_keeps_to_its_access_and_tables() {
     assert_eq!(site.query(&broker, &tenant, "SELECT SUM(v) FROM own").unwrap(), "111");
     let tables = site.query(&broker, &tenant, "SHOW TABLES").unwrap();
     assert!(tables.starts_with("own,") && tables.lines().count() == 1, "{tables}");
+    // A hint names the tenant's own table, and no other.
+    assert_fails(site.query(&broker, &tenant, "SELECT * FROM owns"), "did you mean own?");
+    let error = site.query(&broker, &tenant, "SELECT * FROM tt").unwrap_err();
+    assert!(!error.contains("did you mean"), "{error}");
     // The first one's plan is in the cache by now.
     for sql in [
         SUM,

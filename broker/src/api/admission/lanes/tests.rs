@@ -74,3 +74,15 @@ fn a_token_keeps_to_its_share_of_slots_and_queue() {
     lanes.leave(lanes.quick.running[0].id, now);
     assert_eq!(held(&lanes), (QUICK_SLOTS / 4, QUEUE_PLACES / 4 - 1));
 }
+
+#[test]
+fn queries_that_turn_out_slow_keep_to_their_tokens_share_of_the_long_lane() {
+    let (mut lanes, mut now) = (Lanes::default(), Instant::now());
+    for shape in 0..LONG_SLOTS as u64 {
+        now += QUICK_TIME;
+        let quarter = Grant { share_percent: 25, ..Grant::unlimited("quarter") };
+        enter_as(&mut lanes, quarter, shape, now).unwrap();
+        lanes.reclassify(now + QUICK_TIME);
+    }
+    assert_eq!(lanes.long.running.len(), LONG_SLOTS / 4);
+}
