@@ -2,6 +2,7 @@
 
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tamis_aggregate::{Budget, MemoryPool};
 
 use crate::{Control, Pool, Result, Spread, spill::SpillFile};
@@ -64,6 +65,21 @@ impl Allowance {
             self.for_each(spread, count, collect).await?.into_iter().flatten().collect();
         results.sort_by_key(|(index, _)| *index);
         Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+
+    /// Hands each of `items` to `step`, in no particular order.
+    pub async fn consume<T: Send + 'static>(
+        &self,
+        spread: Spread,
+        items: Vec<T>,
+        step: impl Fn(T) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let (count, items) = (items.len(), Mutex::new(items));
+        let next = move |_| {
+            let item = items.lock().pop();
+            item.map_or(Ok(()), &step)
+        };
+        self.map(spread, count, next).await.map(drop)
     }
 
     /// See [`Pool::call`].

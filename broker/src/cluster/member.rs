@@ -90,7 +90,7 @@ impl Member {
         self.is_suspect.store(false, Relaxed);
     }
 
-    pub(super) fn is_among(&self, members: &[Arc<Self>]) -> bool {
+    pub fn is_among(&self, members: &[Arc<Self>]) -> bool {
         members.iter().any(|member| std::ptr::eq(&**member, self))
     }
 }

@@ -31,7 +31,7 @@ use output::Output;
 
 /// Enough to outlast several servers failing in turn, and few enough to give up on a lasting fault.
 const ATTEMPTS: usize = 8;
-/// This many operand values times files are judged quicker than the pool could be asked to.
+/// This many files, with an operand value counting as 64, are judged quicker than the pool could be asked to.
 const INLINE_JUDGEMENTS: usize = 64 << 10;
 
 pub struct Scan {
@@ -90,11 +90,7 @@ async fn drive(cluster: &Cluster, query: &Query, scan: &Scan, output: &Output) -
 
     let (mut avoided, mut attempts_left) = (Vec::<Arc<Member>>::new(), ATTEMPTS);
     loop {
-        let shares = if files.is_empty() {
-            Vec::new()
-        } else {
-            cluster.route(snapshot, &files, &avoided).await?
-        };
+        let shares = cluster.route(snapshot, &files, &avoided).await?;
         let mut attempt = Attempt::new(query, scan, &start, shares, &mut report);
         let result = attempt.run(output).await;
         let failed = attempt.end();
@@ -109,11 +105,7 @@ async fn drive(cluster: &Cluster, query: &Query, scan: &Scan, output: &Output) -
                 failed.iter().for_each(|member| member.suspect());
                 avoided.extend(failed);
                 // A server that failed once is still a better bet than none.
-                if cluster
-                    .healthy()
-                    .iter()
-                    .all(|member| avoided.iter().any(|avoided| Arc::ptr_eq(avoided, member)))
-                {
+                if cluster.healthy().iter().all(|member| member.is_among(&avoided)) {
                     avoided.clear();
                     tokio::time::sleep(std::time::Duration::from_millis(
                         10 << (ATTEMPTS - attempts_left),

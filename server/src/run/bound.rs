@@ -2,7 +2,6 @@
 
 use std::{ops::ControlFlow, sync::Arc};
 
-use parking_lot::Mutex;
 use tamis_aggregate::bound::{Leaders, Measure, RepeatWriter, Repeats, Sketch, Totals};
 use tamis_common::{
     Error, Result, Spread,
@@ -96,11 +95,8 @@ pub async fn repeats(scan: &Arc<Scan>, command: internal::Repeats) -> Result<Sha
     };
     scan.start_pass();
     let writers = scan.allowance.for_each(Spread::Parallel, scan.morsels.len(), step).await?;
-    let (count, writers, filled) = (writers.len(), Mutex::new(writers), repeats.clone());
-    let flush = move |_| {
-        let writer = writers.lock().pop();
-        writer.map_or(Ok(()), |writer| Ok(filled.flush(writer)?))
-    };
-    scan.allowance.map(Spread::Parallel, count, flush).await?;
+    let filled = repeats.clone();
+    let flush = move |writer| Ok(filled.flush(writer)?);
+    scan.allowance.consume(Spread::Parallel, writers, flush).await?;
     Ok(Shards::Repeats(repeats))
 }

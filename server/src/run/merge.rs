@@ -3,7 +3,6 @@
 use std::{ops::ControlFlow, sync::Arc};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use tamis_aggregate::{Accumulator, Partial, SHARDS, TopRows};
 use tamis_common::{Result, Spread, program::Program};
 use tamis_proto::internal::{Nothing, Reply, reply::Outcome};
@@ -94,13 +93,9 @@ pub async fn flush(
     accumulator: &Arc<Accumulator>,
     partials: Vec<Partial>,
 ) -> Result<()> {
-    let (count, partials, accumulator) =
-        (partials.len(), Mutex::new(partials), accumulator.clone());
-    let flush = move |_| {
-        let partial = partials.lock().pop();
-        partial.map_or(Ok(()), |mut partial| Ok(accumulator.flush(&mut partial)?))
-    };
-    scan.allowance.map(spread_of(scan), count, flush).await.map(drop)
+    let accumulator = accumulator.clone();
+    let flush = move |mut partial| Ok(accumulator.flush(&mut partial)?);
+    scan.allowance.consume(spread_of(scan), partials, flush).await
 }
 
 async fn finish(

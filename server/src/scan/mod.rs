@@ -54,7 +54,7 @@ pub struct Scan {
 struct Source {
     files: Vec<Arc<HeldFile>>,
     filter: Bound,
-    /// The filter, unless pruning is switched off.
+    /// Stands in for the filter, and rules nothing out, when pruning is switched off.
     unjudged: Option<Predicate>,
     probes: usize,
     filters: Filters,
@@ -108,8 +108,10 @@ impl Source {
                 self.prune(&worker, file as u32, |pruner| {
                     let known = morsels.len();
                     pruner.blocks(file as u32, to_segments, morsels)?;
-                    let found = morsels[known..].iter_mut().filter(|_| to_segments);
-                    found.into_iter().try_for_each(|morsel| pruner.segments(morsel))
+                    if !to_segments {
+                        return Ok(());
+                    }
+                    morsels[known..].iter_mut().try_for_each(|morsel| pruner.segments(morsel))
                 })?;
             }
             Ok(ControlFlow::Continue(()))
