@@ -1,12 +1,21 @@
 //! What all parts of one running query share.
 
+use std::time::SystemTime;
+
 use parking_lot::Mutex;
-use tamis_common::Allowance;
+use tamis_common::{
+    Allowance,
+    telemetry::{Span, metrics},
+};
 use tamis_proto::v1::{Diagnostics, QueryStats};
 
 pub struct Query {
     pub allowance: Allowance,
     pub diagnostics: Diagnostics,
+    /// What `now()` is in the conditions of a rewrite, however many scans it takes.
+    pub started_at: SystemTime,
+    /// The parent of the query's other spans.
+    pub span: Span,
     /// One for each fragment that has started.
     pub scans: Mutex<Vec<ScanReport>>,
 }
@@ -25,7 +34,16 @@ pub struct ScanReport {
 
 impl Query {
     pub fn new(allowance: Allowance, diagnostics: Diagnostics) -> Self {
-        Self { allowance, diagnostics, scans: Mutex::default() }
+        let (started_at, span) = (SystemTime::now(), Span::default());
+        Self { allowance, diagnostics, started_at, span, scans: Mutex::default() }
+    }
+
+    /// Says that a fragment starts again.
+    pub fn note_retry(&self, table: &str, cause: &str) {
+        metrics().retries.add(1);
+        self.span.add_event("retry", cause);
+        let trace_id = self.span.trace_id();
+        tracing::info!(target: "tamis::query", trace_id, table, cause, "retrying");
     }
 
     /// All figures but the planning and total times.

@@ -13,7 +13,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tamis_common::{Control, Error, Result};
+use tamis_common::{Control, Error, Result, telemetry::metrics};
 use tokio::{sync::oneshot, time::timeout};
 
 use self::lanes::{Entry, Lanes, QUICK_TIME};
@@ -22,7 +22,6 @@ use super::caller::{Caller, Grant};
 /// How much of a statement is kept for SHOW QUERIES.
 const SHOWN_SQL_BYTES: usize = 1024;
 
-#[derive(Default)]
 pub struct Admission {
     lanes: Mutex<Lanes>,
 }
@@ -30,7 +29,7 @@ pub struct Admission {
 /// A place in a lane or its queue, given up on drop.
 pub struct Ticket {
     admission: Arc<Admission>,
-    id: u64,
+    pub id: u64,
 }
 
 /// Resolves when a waiting query may run.
@@ -44,6 +43,13 @@ pub struct Listing {
 }
 
 impl Admission {
+    pub fn new() -> Arc<Self> {
+        let admission = Arc::new(Self { lanes: Mutex::default() });
+        metrics().queries_running.follow(&admission, |it| it.lanes.lock().running() as u64);
+        metrics().queries_waiting.follow(&admission, |it| it.lanes.lock().waiting() as u64);
+        admission
+    }
+
     /// Takes a slot, or a place in a queue along with the turn to wait for.
     pub fn enter(
         self: &Arc<Self>,

@@ -2,7 +2,7 @@
 
 use std::{fmt, net::SocketAddr, sync::Arc};
 
-use tamis_common::{Error, Result};
+use tamis_common::{Error, Result, telemetry::TraceParent};
 use tonic::Request;
 
 pub const WHOLE_PERCENT: usize = 100;
@@ -11,6 +11,7 @@ pub const WHOLE_PERCENT: usize = 100;
 pub struct Caller {
     pub grant: Arc<Grant>,
     pub address: Option<SocketAddr>,
+    pub trace: TraceParent,
 }
 
 /// What a token allows.
@@ -29,7 +30,8 @@ impl Caller {
     pub fn of<T>(request: &Request<T>) -> Result<Self> {
         let grant = request.extensions().get::<Arc<Grant>>().cloned();
         let grant = grant.ok_or_else(|| Error::Internal("a call went past the guard".into()))?;
-        Ok(Self { grant, address: request.remote_addr() })
+        let trace = TraceParent::of(request.metadata().as_ref());
+        Ok(Self { grant, address: request.remote_addr(), trace })
     }
 }
 

@@ -10,28 +10,39 @@ use tokio::task::coop::consume_budget;
 
 use super::{
     admission::{Admission, Ticket},
-    caller::Caller,
+    gateway::Call,
+    observe::Observer,
 };
-use crate::{query::Query, sql::Answer};
+use crate::{query::ScanReport, sql::Answer};
 
-/// Holds a query's slot. Dropping it cancels whatever is left of the query.
+/// Holds a query's slot. Dropping it cancels whatever is left of the query, and reports on it.
 pub struct Supervisor {
     control: Arc<Control>,
     ticket: Option<Ticket>,
+    pub(super) observer: Observer,
 }
 
 impl Supervisor {
-    pub fn new(control: Arc<Control>) -> Self {
-        Self { control, ticket: None }
+    pub fn new(observer: Observer) -> Self {
+        Self { control: observer.query.allowance.control.clone(), ticket: None, observer }
     }
 
-    pub async fn admit(&mut self, to: &Arc<Admission>, caller: &Caller, sql: &str) -> Result<()> {
-        let (ticket, turn) = to.enter(caller, sql, self.control.clone())?;
+    pub async fn admit(&mut self, to: &Arc<Admission>) -> Result<()> {
+        let Call { caller, sql, .. } = &self.observer.call;
+        let entered = to.enter(caller, sql, self.control.clone());
+        let (ticket, turn) = entered.inspect_err(|error| self.note_failure(error))?;
+        self.observer.id = Some(ticket.id);
         self.ticket = Some(ticket);
-        match turn {
-            Some(turn) => self.run(to.wait(turn)).await,
-            None => Ok(()),
-        }
+        let Some(turn) = turn else { return Ok(()) };
+        let (started, span) = (Instant::now(), self.observer.query.span.child("queue"));
+        let outcome = span.around(self.run(to.wait(turn))).await;
+        self.observer.queued = started.elapsed();
+        outcome
+    }
+
+    /// Tells telemetry of a failure that did not come from [`Self::run`].
+    pub fn note_failure(&self, error: &Error) {
+        self.observer.note_failure(error);
     }
 
     /// Runs a step until the deadline or cancellation. A panic in it fails only this query.
@@ -43,7 +54,7 @@ impl Supervisor {
             Ok(()) => self.control.guard(contained).await,
             Err(error) => Err(error),
         };
-        outcome.map_err(|error| self.explain(error))
+        outcome.map_err(|error| self.explain(error)).inspect_err(|error| self.note_failure(error))
     }
 
     /// A query that was stopped may have noticed it as some other failure.
@@ -69,19 +80,13 @@ impl Drop for Supervisor {
 
 pub struct Running {
     answer: Answer,
-    query: Arc<Query>,
     pub supervisor: Supervisor,
-    arrived: Instant,
 }
 
 impl Running {
-    pub fn new(
-        answer: Answer,
-        query: Arc<Query>,
-        supervisor: Supervisor,
-        arrived: Instant,
-    ) -> Self {
-        Self { answer, query, supervisor, arrived }
+    pub fn new(answer: Answer, mut supervisor: Supervisor) -> Self {
+        supervisor.observer.plan_micros = Some(answer.plan_micros);
+        Self { answer, supervisor }
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -89,7 +94,7 @@ impl Running {
     }
 
     pub fn allowance(&self) -> &Allowance {
-        &self.query.allowance
+        &self.supervisor.observer.query.allowance
     }
 
     /// The version read of each table. Later calls return nothing.
@@ -100,12 +105,18 @@ impl Running {
     /// The next rows. No rows are lost if the future is dropped.
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         consume_budget().await;
-        self.supervisor.run(self.answer.batches.try_next()).await
+        let batch = self.supervisor.run(self.answer.batches.try_next()).await?;
+        self.supervisor.observer.is_complete = batch.is_none();
+        Ok(batch)
     }
 
     /// Complete once `next` has returned `None`.
     pub fn stats(&self) -> QueryStats {
-        let total_micros = self.arrived.elapsed().as_micros() as u64;
-        QueryStats { plan_micros: self.answer.plan_micros, total_micros, ..self.query.stats() }
+        self.supervisor.observer.stats()
+    }
+
+    /// How each fragment ran. Complete once `next` has returned `None`.
+    pub fn scans(&self) -> Vec<ScanReport> {
+        self.supervisor.observer.query.scans.lock().clone()
     }
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::future::{pending, select_all, try_join_all};
 use roaring::RoaringBitmap;
 use tamis_aggregate::TopRows;
-use tamis_common::{Allowance, Error, Result, Spread, program::Program};
+use tamis_common::{Allowance, Error, Result, Spread, program::Program, telemetry::Span};
 use tamis_proto::internal::{FileSet, Nothing, Start, command::Step, reply::Outcome};
 
 use super::{Scan, link::Link, output::Output};
@@ -24,6 +24,9 @@ pub struct Attempt<'a> {
     pub program: Arc<Program>,
     pub links: Vec<Link>,
     pub report: &'a mut ScanReport,
+    /// The broker's own work since the last round.
+    merging: Span,
+    span: Span,
 }
 
 /// What takes the rows of a round.
@@ -76,6 +79,9 @@ impl<'a> Attempt<'a> {
         shares: Vec<(Arc<Member>, RoaringBitmap)>,
         report: &'a mut ScanReport,
     ) -> Self {
+        let span = query.span.child("fragment");
+        span.set_text("db.collection.name", &scan.snapshot.name);
+        span.set_count("tamis.table.version", scan.snapshot.version);
         let may_exchange = shares.len() > 1 && scan.program.grouping.is_some();
         let link = |(member, mut share): (Arc<Member>, RoaringBitmap)| {
             let mut files = Vec::new();
@@ -96,6 +102,7 @@ impl<'a> Attempt<'a> {
                     exchange_id: exchange_id.unwrap_or_default(),
                     ..start.clone()
                 },
+                &span,
             )
         };
         Self {
@@ -103,10 +110,17 @@ impl<'a> Attempt<'a> {
             program: scan.program.clone(),
             links: shares.into_iter().map(link).collect(),
             report,
+            merging: Span::default(),
+            span,
         }
     }
 
     pub async fn run(&mut self, output: &Output) -> Result<()> {
+        let result = self.run_until_loss(output).await;
+        result.inspect_err(|error| self.span.fail(error))
+    }
+
+    async fn run_until_loss(&mut self, output: &Output) -> Result<()> {
         let members: Vec<_> = self.links.iter().map(|link| link.member.clone()).collect();
         let first_lost = async {
             if members.is_empty() {
@@ -120,7 +134,9 @@ impl<'a> Attempt<'a> {
             lost = first_lost => &mut self.links[lost],
         };
         lost.is_broken = true;
-        Err(Error::Unavailable(format!("server {} stopped answering", lost.member.address)))
+        let error = Error::Unavailable(format!("server {} stopped answering", lost.member.address));
+        lost.span.fail(&error);
+        Err(error)
     }
 
     async fn run_rounds(&mut self, output: &Output) -> Result<()> {
@@ -137,6 +153,7 @@ impl<'a> Attempt<'a> {
             self.round("select rows".into(), |_| Some(Step::Select(Nothing {})), &sink).await?;
             sink.take_best().await?
         };
+        self.merging.end();
         match best {
             Some(batch) => output.push(batch).await,
             None => Ok(()),
@@ -150,13 +167,17 @@ impl<'a> Attempt<'a> {
         step_of: impl Fn(usize) -> Option<Step>,
         sink: &Sink<'_>,
     ) -> Result<Vec<Outcome>> {
+        self.merging.end();
+        self.span.add_event("round", &name);
         self.report.rounds.push(name);
         let control = &self.query.allowance.control;
         let mut rounds = Vec::with_capacity(self.links.len());
         for (position, link) in self.links.iter_mut().enumerate() {
             rounds.extend(step_of(position).map(|step| link.round(step, control, sink)));
         }
-        try_join_all(rounds).await
+        let outcomes = try_join_all(rounds).await?;
+        self.merging = self.span.child("merge");
+        Ok(outcomes)
     }
 
     /// Adds the attempt to the report, and returns the servers that it lost.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
-use tamis_common::{Control, Error, Result, ipc, rpc};
+use tamis_common::{Control, Error, Result, ipc, rpc, telemetry::Span};
 use tamis_proto::{
     internal::{
         Command, Reply, Start, command::Step, reply::Outcome, segments_client::SegmentsClient,
@@ -50,10 +50,15 @@ pub struct Link {
     pub bytes_exchanged: u64,
     /// The connection failed, as opposed to the server reporting a failure.
     pub is_broken: bool,
+    /// From the first command to the last reply.
+    pub span: Span,
 }
 
 impl Link {
-    pub fn new(member: Arc<Member>, start: Start) -> Self {
+    pub fn new(member: Arc<Member>, mut start: Start, fragment: &Span) -> Self {
+        let span = fragment.call("call server");
+        span.set_text("server.address", &member.address);
+        start.traceparent = span.traceparent();
         let stats = QueryStats::default();
         Self {
             member,
@@ -63,6 +68,7 @@ impl Link {
             stats,
             bytes_exchanged: 0,
             is_broken: false,
+            span,
         }
     }
 
@@ -71,6 +77,18 @@ impl Link {
     }
 
     pub async fn round(
+        &mut self,
+        step: Step,
+        control: &Control,
+        sink: &Sink<'_>,
+    ) -> Result<Outcome> {
+        self.span.resume();
+        let outcome = self.converse(step, control, sink).await;
+        self.span.pause();
+        outcome.inspect_err(|error| self.span.fail(error))
+    }
+
+    async fn converse(
         &mut self,
         step: Step,
         control: &Control,

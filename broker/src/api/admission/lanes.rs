@@ -142,6 +142,14 @@ impl Lanes {
         lanes.flat_map(|lane| lane.running.iter().chain(&lane.waiting)).chain(&self.evicted)
     }
 
+    pub fn running(&self) -> usize {
+        self.quick.running.len() + self.long.running.len()
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.quick.waiting.len() + self.long.waiting.len()
+    }
+
     pub fn overseen_by(&self, viewer: &Grant) -> impl Iterator<Item = &Entry> {
         self.entries().filter(|entry| viewer.oversees(&entry.caller.grant))
     }

@@ -9,7 +9,7 @@ fn enter(lanes: &mut Lanes, shape: u64, now: Instant) -> Entered {
 }
 
 fn enter_as(lanes: &mut Lanes, grant: Grant, shape: u64, now: Instant) -> Entered {
-    let caller = Caller { grant: Arc::new(grant), address: None };
+    let caller = Caller { grant: Arc::new(grant), address: None, trace: Default::default() };
     let control = Control::new(Duration::from_secs(60));
     lanes.enter(Entry::new(caller, String::new(), shape, control, now))
 }
