@@ -1,19 +1,22 @@
-//! gRPC connections, set up the same way at both ends.
+//! gRPC connections, set up the same way at both ends, and the port that HTTP shares with them.
 
+mod accept;
 mod deadline;
 mod dial;
 mod door;
 mod listen;
 mod secret;
+mod tls;
 
 use std::time::Duration;
 
 pub use self::{
     deadline::timeout_of,
     dial::{Connection, Dialer, channel, root_cause},
-    door::{ClusterSecrets, Guard},
-    listen::{DRAIN_TIME, Listener, Readiness, serve},
-    secret::Secret,
+    door::{ClusterSecrets, Encrypted, Guard},
+    listen::{DRAIN_TIME, Listener, Readiness, Services, serve},
+    secret::{Secret, credentials},
+    tls::ServerTls,
 };
 
 /// Holds the largest message of a load, 256 MiB of Arrow, with room for its envelope.

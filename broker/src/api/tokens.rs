@@ -4,19 +4,19 @@ mod file;
 
 use std::{
     fs,
-    io::{Write, stderr},
     path::{Path, PathBuf},
     sync::{Arc, Weak},
     time::Duration,
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use parking_lot::RwLock;
 use tamis_common::{
     Error, Result,
-    rpc::{Guard, Secret},
+    rpc::{Guard, Secret, credentials},
 };
 use tokio::{task::spawn_blocking, time::sleep};
-use tonic::codegen::http::{Extensions, HeaderMap};
+use tonic::codegen::http::{Extensions, HeaderMap, header::AUTHORIZATION};
 
 use self::file::Token;
 use super::caller::Grant;
@@ -69,16 +69,29 @@ async fn follow(tokens: Weak<Tokens>, path: Arc<Path>) {
         let fault = outcome.map(|listed| *tokens.listed.write() = listed).err();
         let fault = fault.map(|error| error.to_string());
         if let Some(fault) = fault.as_ref().filter(|_| fault != last_fault) {
-            writeln!(stderr(), "warning: {fault}; the earlier tokens stay in force").ok();
+            tracing::warn!("{fault}; the earlier tokens stay in force");
         }
         last_fault = fault;
     }
 }
 
+/// The token in an `authorization` header. Tools that can only log in give it as the password.
+pub fn presented_token(authorization: &[u8]) -> Option<Vec<u8>> {
+    if let Some(token) = credentials(authorization, "Bearer") {
+        return Some(token.to_vec());
+    }
+    // Go's Flight SQL driver leaves out the padding.
+    let unpadded = credentials(authorization, "Basic")?.split(|&byte| byte == b'=').next()?;
+    let login = BASE64_STANDARD_NO_PAD.decode(unpadded).ok()?;
+    login.splitn(2, |&byte| byte == b':').nth(1).map(<[u8]>::to_vec)
+}
+
 impl Guard for Tokens {
     fn check(&self, headers: &HeaderMap, extensions: &mut Extensions) -> Result<()> {
+        let sent = headers.get(AUTHORIZATION).and_then(|header| presented_token(header.as_bytes()));
         let listed = self.listed.read();
-        let token = listed.iter().chain(&self.own).find(|token| token.secret.is_in(headers));
+        let mut known = listed.iter().chain(&self.own);
+        let token = sent.and_then(|sent| known.find(|token| token.secret.is(&sent)));
         let refusal = || Error::Unauthenticated("the bearer token is missing or unknown".into());
         extensions.insert(token.ok_or_else(refusal)?.grant.clone());
         Ok(())

@@ -37,7 +37,7 @@ impl Dialer {
             None => channel(address)?,
             Some(tls) => (endpoint("https", address)?)
                 .tls_config(tls.clone().timeout(CONNECT_TIMEOUT))
-                .map_err(bad_tls)?
+                .map_err(|error| bad_tls(&error))?
                 .connect_lazy(),
         };
         Ok(InterceptedService::new(channel, Bearer(self.token.as_ref().and_then(Secret::header))))
@@ -76,8 +76,8 @@ fn endpoint(scheme: &str, address: &str) -> Result<Endpoint> {
         .max_frame_size(FRAME_BYTES))
 }
 
-pub(super) fn bad_tls(error: tonic::transport::Error) -> Error {
-    Error::Invalid(format!("cannot use the TLS settings: {}", root_cause(&error)))
+pub(super) fn bad_tls(error: &(dyn std::error::Error + 'static)) -> Error {
+    Error::Invalid(format!("cannot use the TLS settings: {}", root_cause(error)))
 }
 
 /// Tonic's own messages say little more than "transport error".

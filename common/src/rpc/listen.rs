@@ -2,25 +2,22 @@
 
 use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
-use futures::{FutureExt, StreamExt, future::BoxFuture};
+use futures::{FutureExt, future::BoxFuture};
 use tokio::{
     net::TcpListener,
     select,
     sync::{oneshot, watch},
     time::{sleep, timeout},
 };
-use tonic::{
-    service::Routes,
-    transport::{Server, ServerTlsConfig, server::TcpIncoming},
-};
+use tonic::{service::Routes, transport::Server};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use super::{
     CONNECTION_WINDOW_BYTES, FRAME_BYTES, PING_INTERVAL, PING_TIMEOUT, STREAM_WINDOW_BYTES,
-    dial::bad_tls,
+    ServerTls, accept,
     door::{Door, Guard},
 };
-use crate::{Error, Result};
+use crate::{Error, Result, telemetry};
 
 /// Calls are still taken for this long after the signal, so that a heartbeat hears of it first.
 const NOTICE_TIME: Duration = Duration::from_millis(400);
@@ -28,10 +25,19 @@ const NOTICE_TIME: Duration = Duration::from_millis(400);
 pub const DRAIN_TIME: Duration = Duration::from_secs(4);
 /// Far above what admission lets in, so that overload is refused instead of queued unseen.
 const CALLS_PER_CONNECTION: u32 = 4096;
-/// Accepting fails while descriptors are short, and retrying at once would spin.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
-/// A connection that never finishes its TLS handshake holds a descriptor only this long.
-const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+
+/// What a port serves.
+pub struct Services {
+    pub grpc: Routes,
+    /// Gets every request that is not a gRPC call, and must guard its own paths.
+    pub http: Option<axum::Router>,
+}
+
+impl From<Routes> for Services {
+    fn from(grpc: Routes) -> Self {
+        Self { grpc, http: None }
+    }
+}
 
 /// What the health service reports.
 pub struct Readiness {
@@ -42,14 +48,14 @@ pub struct Readiness {
 
 pub struct Listener {
     pub socket: TcpListener,
-    pub tls: Option<ServerTlsConfig>,
+    pub tls: Option<ServerTls>,
     /// Told once calls are answered. Until then, connections wait in the socket's queue.
     pub started: oneshot::Sender<()>,
 }
 
 /// Serves until `shutdown`, then reports NOT_SERVING and gives running calls a while to finish.
 pub async fn serve(
-    routes: Routes,
+    services: impl Into<Services>,
     listener: Listener,
     guard: Arc<dyn Guard>,
     mut readiness: Readiness,
@@ -68,19 +74,18 @@ pub async fn serve(
     };
     let closing = closing.boxed().shared();
 
-    let incoming = TcpIncoming::from(listener.socket).with_nodelay(Some(true));
-    let incoming = incoming.then(async |accepted| {
-        if accepted.is_err() {
-            sleep(ACCEPT_PAUSE).await;
-        }
-        accepted
-    });
-    let service = Door { routes: routes.add_service(health).prepare(), guard };
-    let mut server = Server::builder();
-    if let Some(tls) = listener.tls {
-        server = server.tls_config(tls.timeout(HANDSHAKE_TIME)).map_err(bad_tls)?;
-    }
-    let serving = server
+    let Services { grpc, http } = services.into();
+    let serves_http = http.is_some();
+    let door = Door {
+        grpc: grpc.add_service(health).prepare(),
+        guard,
+        http: http.map(|router| Routes::from(router).prepare()),
+        is_encrypted: listener.tls.is_some(),
+    };
+    let tls = listener.tls.map(|tls| tls.acceptor(serves_http));
+    let incoming = accept::connections(listener.socket, tls);
+    let serving = Server::builder()
+        .accept_http1(serves_http)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
@@ -89,7 +94,7 @@ pub async fn serve(
         .max_concurrent_streams(CALLS_PER_CONNECTION)
         // Callers that give up in a burst would otherwise lose their whole connection.
         .http2_max_pending_accept_reset_streams(Some(CALLS_PER_CONNECTION as usize))
-        .serve_with_incoming_shutdown(service, incoming, closing.clone());
+        .serve_with_incoming_shutdown(door, incoming, closing.clone());
     listener.started.send(()).ok();
     let mut serving = pin!(serving);
     let outcome = select! {
@@ -114,6 +119,7 @@ impl Readiness {
     }
 
     async fn report(&self, reporter: &HealthReporter, is_ready: bool) {
+        telemetry::set_ready(is_ready);
         let status = if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing };
         reporter.set_service_status("", status).await;
         for service in self.services {

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 /// Nothing slows down guessing, so a secret must be too long to guess.
 const SHORTEST_BYTES: usize = 16;
-const SCHEME: &str = "Bearer ";
+const SCHEME: &str = "Bearer";
 
 #[derive(Clone)]
 pub struct Secret(Arc<str>);
@@ -35,25 +35,33 @@ impl Secret {
         &self.0
     }
 
+    pub fn is(&self, token: &[u8]) -> bool {
+        token.ct_eq(self.0.as_bytes()).into()
+    }
+
     /// Whether a call carries this secret as `authorization: Bearer ...`.
     pub fn is_in(&self, headers: &HeaderMap) -> bool {
-        let header = headers.get(AUTHORIZATION).map(|header| header.as_bytes());
-        let parts = header.and_then(|header| header.split_at_checked(SCHEME.len()));
-        parts.is_some_and(|(scheme, sent)| {
-            scheme.eq_ignore_ascii_case(SCHEME.as_bytes()) && sent.ct_eq(self.0.as_bytes()).into()
-        })
+        let header = headers.get(AUTHORIZATION);
+        let token = header.and_then(|header| credentials(header.as_bytes(), SCHEME));
+        token.is_some_and(|token| self.is(token))
     }
 
     pub(super) fn header(&self) -> Option<AsciiMetadataValue> {
-        let mut header = AsciiMetadataValue::try_from(format!("{SCHEME}{}", self.0)).ok()?;
+        let mut header = AsciiMetadataValue::try_from(format!("{SCHEME} {}", self.0)).ok()?;
         header.set_sensitive(true);
         Some(header)
     }
 }
 
+/// What follows the scheme in an `authorization` header, if it has that scheme.
+pub fn credentials<'a>(header: &'a [u8], scheme: &str) -> Option<&'a [u8]> {
+    let (named, rest) = header.split_at_checked(scheme.len())?;
+    rest.strip_prefix(b" ").filter(|_| named.eq_ignore_ascii_case(scheme.as_bytes()))
+}
+
 impl PartialEq for Secret {
     fn eq(&self, other: &Self) -> bool {
-        self.0.as_bytes().ct_eq(other.0.as_bytes()).into()
+        self.is(other.0.as_bytes())
     }
 }
 
