@@ -2,6 +2,7 @@
 //!
 //! A batch's *weight* is a cheap estimate, in bytes, of what it takes to encode.
 
+mod responses;
 mod rows;
 
 use std::sync::Arc;
@@ -12,30 +13,61 @@ use arrow::{
     datatypes::{DataType, SchemaRef},
 };
 use prost::Message;
-use tamis_common::{Result, ipc};
-use tamis_proto::v1::{Encoding, QueryResponse};
+use tamis_common::Result;
+
+pub use self::rows::values;
+use super::running::Running;
 
 /// What a value costs as a message of its own, on top of its data.
 const VALUE_WEIGHT: usize = 16;
 /// A value takes at least 4 bytes on the wire, and at most 32 in memory if it has a fixed width.
 pub const MOST_WEIGHT_PER_BYTE: usize = (VALUE_WEIGHT + 32) / 4;
 
+/// How a front end writes rows as messages.
+pub trait Wire: Copy + Send + Sync + 'static {
+    type Message: Message + 'static;
+
+    /// The columns as they are sent.
+    fn schema(self, planned: &SchemaRef) -> SchemaRef {
+        planned.clone()
+    }
+
+    /// What each value weighs on top of its data.
+    fn value_weight(self) -> usize {
+        0
+    }
+
+    fn encode(self, batch: &RecordBatch) -> Result<Self::Message>;
+
+    /// Adds what comes before the rows to the first messages, of which there is at least one.
+    fn begin(self, running: &mut Running, messages: &mut Vec<Self::Message>);
+
+    /// Adds what comes after the rows to the last messages, of which there may be none.
+    fn end(self, _: &Running, _: &mut Vec<Self::Message>) {}
+}
+
 /// Slices a batch into pieces of about `most_weight`, each with its weight. No piece is empty.
-pub fn cut(
+pub fn cut<W: Wire>(
     batch: RecordBatch,
-    encoding: Encoding,
+    wire: W,
     most_weight: usize,
 ) -> impl Iterator<Item = (RecordBatch, usize)> {
     let rows = batch.num_rows();
     let data: usize = batch.columns().iter().map(|column| weight_of(column)).sum();
-    let values = if encoding == Encoding::Rows { batch.num_columns().max(1) } else { 0 };
-    let row_weight = (data.div_ceil(rows.max(1)) + values * VALUE_WEIGHT).max(1);
+    let values = batch.num_columns().max(1);
+    let row_weight = (data.div_ceil(rows.max(1)) + values * wire.value_weight()).max(1);
     let step = (most_weight / row_weight).max(1);
     (0..rows).step_by(step).map(move |start| {
         let length = step.min(rows - start);
         let piece = if length == rows { batch.clone() } else { batch.slice(start, length) };
         (piece, length * row_weight)
     })
+}
+
+/// About the least that an array takes as `Value`s. A list of NULLs has no data, yet each takes room.
+pub fn weight_as_values(array: &dyn Array) -> usize {
+    let items: usize = array.to_data().child_data().iter().map(|items| items.len()).sum();
+    weight_of(array).max(items)
 }
 
 /// Counts only what the array's own rows refer to, however much more its buffers hold.
@@ -59,12 +91,12 @@ fn weight_of(array: &dyn Array) -> usize {
 }
 
 /// At least one message, even for no batches. Only a single row may pass `most_bytes`.
-pub fn messages(
+pub fn messages<W: Wire>(
     schema: &SchemaRef,
     batches: Vec<RecordBatch>,
-    encoding: Encoding,
+    wire: W,
     most_bytes: usize,
-) -> Result<Vec<QueryResponse>> {
+) -> Result<Vec<W::Message>> {
     let conformed = batches.into_iter().map(|batch| conform(schema, batch));
     let mut batches = conformed.collect::<Result<Vec<_>>>()?;
     let batch = match batches.len() {
@@ -72,12 +104,12 @@ pub fn messages(
         _ => concat_batches(schema, &batches)?,
     };
     let mut messages = Vec::with_capacity(1);
-    halve_to_fit(&batch, encoding, most_bytes, &mut messages)?;
+    halve_to_fit(&batch, wire, most_bytes, &mut messages)?;
     Ok(messages)
 }
 
 /// Gives a batch the names and types that the reply announces.
-fn conform(schema: &SchemaRef, batch: RecordBatch) -> Result<RecordBatch> {
+pub fn conform(schema: &SchemaRef, batch: RecordBatch) -> Result<RecordBatch> {
     if Arc::ptr_eq(schema, batch.schema_ref()) {
         return Ok(batch);
     }
@@ -92,47 +124,22 @@ fn with_columns(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Resu
 }
 
 /// Weights are averages, so a few wide rows can make a piece far larger than it weighed.
-fn halve_to_fit(
+fn halve_to_fit<W: Wire>(
     batch: &RecordBatch,
-    encoding: Encoding,
+    wire: W,
     most_bytes: usize,
-    messages: &mut Vec<QueryResponse>,
+    messages: &mut Vec<W::Message>,
 ) -> Result<()> {
-    let (message, rows) = (encode(batch, encoding)?, batch.num_rows());
+    let (message, rows) = (wire.encode(batch)?, batch.num_rows());
     let bytes = if rows > 1 && most_bytes < usize::MAX { message.encoded_len() } else { 0 };
     // A dictionary, or views inside a list, go whole into each half, so halving would not end.
-    if bytes <= most_bytes || encode(&batch.slice(0, 0), encoding)?.encoded_len() > most_bytes / 2 {
+    if bytes <= most_bytes || wire.encode(&batch.slice(0, 0))?.encoded_len() > most_bytes / 2 {
         messages.push(message);
         return Ok(());
     }
     drop(message);
-    halve_to_fit(&batch.slice(0, rows / 2), encoding, most_bytes, messages)?;
-    halve_to_fit(&batch.slice(rows / 2, rows - rows / 2), encoding, most_bytes, messages)
-}
-
-fn encode(batch: &RecordBatch, encoding: Encoding) -> Result<QueryResponse> {
-    let mut message = QueryResponse::default();
-    match encoding {
-        Encoding::Rows => message.rows = rows::of(batch)?,
-        Encoding::Arrow => message.arrow_ipc = ipc::encode(&compact(batch)?)?,
-    }
-    Ok(message)
-}
-
-/// Arrow writes all the buffers behind a view array, whichever rows it holds.
-fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
-    let compact = |column: &ArrayRef| -> ArrayRef {
-        match column.data_type() {
-            DataType::Utf8View => Arc::new(column.as_string_view().gc()),
-            DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
-            _ => column.clone(),
-        }
-    };
-    with_columns(
-        batch.schema_ref(),
-        batch.columns().iter().map(compact).collect(),
-        batch.num_rows(),
-    )
+    halve_to_fit(&batch.slice(0, rows / 2), wire, most_bytes, messages)?;
+    halve_to_fit(&batch.slice(rows / 2, rows - rows / 2), wire, most_bytes, messages)
 }
 
 #[cfg(test)]

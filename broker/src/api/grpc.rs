@@ -1,5 +1,7 @@
 //! `tamis.v1.QueryService`, and reflection.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use tamis_common::{Error, Result, catalog::Version, rpc};
 use tamis_proto::v1::{
@@ -16,9 +18,9 @@ use super::{
 };
 
 /// Room for about a million values in `params`.
-const MAX_REQUEST_BYTES: usize = 16 << 20;
+pub const MAX_REQUEST_BYTES: usize = 16 << 20;
 
-pub fn routes(gateway: Gateway) -> Result<Routes> {
+pub fn routes(gateway: Arc<Gateway>) -> Result<Routes> {
     let reflection = || {
         Builder::configure()
             .register_encoded_file_descriptor_set(v1::FILE_DESCRIPTOR_SET)
@@ -31,10 +33,10 @@ pub fn routes(gateway: Gateway) -> Result<Routes> {
         .add_service(reflection().build_v1alpha().map_err(broken)?))
 }
 
-struct Grpc(Gateway);
+struct Grpc(Arc<Gateway>);
 
 impl Grpc {
-    async fn start(&self, request: Request<QueryRequest>) -> Result<Replies> {
+    async fn start(&self, request: Request<QueryRequest>) -> Result<Replies<Encoding>> {
         let caller = Caller::of(&request)?;
         let timeout = rpc::timeout_of(request.metadata());
         let QueryRequest { sql, params, version, encoding, diagnostics } = request.into_inner();

@@ -19,7 +19,7 @@ pub(super) fn of(batch: &RecordBatch) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn values(array: &dyn Array) -> Result<Vec<Value>> {
+pub fn values(array: &dyn Array) -> Result<Vec<Value>> {
     let text = |text: &str| Kind::Text(text.to_owned());
     let binary = |bytes: &[u8]| Kind::Binary(Bytes::copy_from_slice(bytes));
     Ok(match array.data_type() {

@@ -5,7 +5,8 @@ use arrow::{
     },
     datatypes::Int32Type,
 };
-use tamis_proto::v1::{Value, ValueList, value::Kind};
+use tamis_common::ipc;
+use tamis_proto::v1::{Encoding, Value, ValueList, value::Kind};
 
 use super::*;
 
