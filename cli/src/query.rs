@@ -1,68 +1,108 @@
-//! `tamis query`.
+//! `tamis query`: one statement, a script, or a shell.
 
-mod json;
+mod args;
+mod complete;
+mod file;
 mod output;
+mod script;
+mod shell;
 pub mod stats;
+mod stdout;
 pub mod table;
 
-use std::{
-    io::{self, BufWriter, IsTerminal, Write},
-    process,
-};
+use std::io::{self, BufWriter, IsTerminal, Write};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use tamis_proto::v1::QueryStats;
+use tokio::{select, signal};
 
-pub use self::output::Format;
-use self::output::Output;
+pub use self::{args::QueryArgs, output::Format};
+use self::{output::Output, script::Script, stdout::Stdout};
 use crate::{
-    args::QueryArgs,
     client::{Client, Query},
     terminal::note,
 };
 
 pub async fn run(args: QueryArgs) -> Result<()> {
+    let format = args.format()?;
     ensure!(
-        !(args.format.is_binary() && io::stdout().is_terminal()),
-        "this format is binary; redirect stdout to a file or a pipe"
+        !(format.is_binary() && args.output.is_none() && io::stdout().is_terminal()),
+        "this format is binary; give --output, or redirect stdout"
     );
-    let sql = args.sql.map_or_else(read_statement, Ok)?;
-    let query = Query { sql, params: args.params, timeout: args.timeout };
     let client = Client::new(&args.connection.broker, &args.connection.credentials.dialer()?)?;
-
-    let mut stdout = BufWriter::new(ExitWhenUnread(io::stdout()));
-    let mut output = Output::new(args.format, &mut stdout);
-    let stats = client.query(query, |batch| output.write(&batch)).await?;
-    output.finish()?;
-    stdout.flush().context("cannot write the result")?;
-    if args.stats {
-        note(stats::in_full(&stats));
-    }
-    Ok(())
-}
-
-fn read_statement() -> Result<String> {
-    if io::stdin().is_terminal() {
-        note("Type a statement, then Ctrl-D.");
-    }
-    io::read_to_string(io::stdin()).context("cannot read the statement from stdin")
-}
-
-/// Ends the process quietly once the reader has had enough, as in `tamis query ... | head`. This
-/// cannot be left to the caller, because Arrow's writers turn I/O errors into text.
-struct ExitWhenUnread(io::Stdout);
-
-impl Write for ExitWhenUnread {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).inspect_err(exit_on_broken_pipe)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush().inspect_err(exit_on_broken_pipe)
+    let session = Session { client, args, format };
+    match &session.args.sql {
+        Some(sql) if let Some(path) = &session.args.output => file::save(&session, sql, path).await,
+        Some(sql) => session.print(sql.clone(), usize::MAX).await.map(drop),
+        None if io::stdin().is_terminal() => shell::run(&session).await,
+        None => session.run_script().await,
     }
 }
 
-fn exit_on_broken_pipe(error: &io::Error) {
-    if error.kind() == io::ErrorKind::BrokenPipe {
-        process::exit(0);
+struct Session {
+    client: Client,
+    args: QueryArgs,
+    format: Format,
+}
+
+/// Gives up on Ctrl-C. Dropping a call is what stops its query on the broker and the servers.
+async fn until_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    select! {
+        biased;
+        interrupted = signal::ctrl_c() => {
+            interrupted?;
+            // Ends the line on which the terminal has echoed the key.
+            note("");
+            bail!("the query was cancelled")
+        }
+        outcome = work => outcome,
+    }
+}
+
+struct Outcome {
+    rows: usize,
+    stats: QueryStats,
+}
+
+impl Session {
+    /// Runs each statement as soon as it has been read, and stops at the first that fails.
+    async fn run_script(&self) -> Result<()> {
+        for (index, statement) in Script::new(io::stdin().lock()).enumerate() {
+            let statement = statement.context("cannot read the script")?;
+            ensure!(
+                index == 0 || !self.format.is_binary(),
+                "this format holds one result, but the script has more statements"
+            );
+            let printed = self.print(statement.sql, usize::MAX).await;
+            printed.with_context(|| format!("in the statement at line {}", statement.line))?;
+        }
+        Ok(())
+    }
+
+    async fn print(&self, sql: String, most_rows: usize) -> Result<Outcome> {
+        self.write(sql, most_rows, Stdout::open()).await
+    }
+
+    /// Writes the first `most_rows` of a result, and counts them all.
+    async fn write(&self, sql: String, most_rows: usize, to: impl Write + Send) -> Result<Outcome> {
+        let query = Query { sql, params: self.args.params.clone(), timeout: self.args.timeout };
+        let mut destination = BufWriter::new(to);
+        let mut output = Output::new(self.format, &mut destination);
+        let mut rows = 0;
+        let querying = self.client.query(query, |batch| {
+            let room = most_rows.saturating_sub(rows);
+            rows += batch.num_rows();
+            match room {
+                0 => Ok(()),
+                _ => output.write(&batch.slice(0, batch.num_rows().min(room))),
+            }
+        });
+        let stats = querying.await?;
+        output.finish()?;
+        destination.flush().context("cannot write the result")?;
+        if self.args.stats {
+            note(stats::in_full(&stats));
+        }
+        Ok(Outcome { rows, stats })
     }
 }

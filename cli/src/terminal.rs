@@ -5,8 +5,12 @@ use std::{
     io::{self, Write},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use clap_complete::Shell;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::args::Command;
 
 /// Prints a line to stdout.
 pub fn say(line: impl Display) {
@@ -48,4 +52,11 @@ pub fn progress_bar(label: String, length: u64) -> Result<ProgressBar> {
 /// Such as "1 row" or "12,000 rows".
 pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn print_completions(shell: Shell) -> Result<()> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "tamis", &mut script);
+    io::stdout().write_all(&script).context("cannot write the script")
 }
