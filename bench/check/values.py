@@ -12,6 +12,8 @@ Row = tuple[object, ...]
 # Adding 10^8 doubles in another order moves the sum by less than this, relatively; and a sum
 # that should cancel to zero is left within this, absolutely.
 TOLERANCE = 1e-9
+# A quotient of decimals has at least this many places.
+QUOTIENT_PLACES = 4
 
 
 def rows_of(table: pa.Table) -> list[Row]:
@@ -41,5 +43,12 @@ def close(left: object, right: object) -> bool:
     if left is right:
         return True
     if isinstance(left, int | float | Decimal) and isinstance(right, int | float | Decimal):
-        return math.isclose(left, right, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+        slack = max(TOLERANCE, _last_place(left), _last_place(right))
+        return math.isclose(left, right, rel_tol=TOLERANCE, abs_tol=slack)
     return False
+
+
+def _last_place(number: object) -> float:
+    """Say how much a decimal quotient, which is cut off after its last digit, can have lost."""
+    places = -int(number.as_tuple().exponent) if isinstance(number, Decimal) else 0
+    return 10.0**-places if places >= QUOTIENT_PLACES else 0.0

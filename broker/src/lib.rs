@@ -4,19 +4,27 @@ mod api;
 mod cluster;
 mod load;
 mod query;
+mod rewrite;
 mod scatter;
 mod sql;
+mod tables;
+
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use tamis_common::{
     Compute, Resources, Result,
     catalog::Catalog,
     rpc::{self, Dialer, Listener, Readiness},
+    telemetry::QueryLogging,
 };
 use tamis_proto::v1::{query_service_server, table_service_server};
 
-pub use crate::api::Access;
-use crate::{api::Gateway, cluster::Cluster, sql::Engine};
+pub use crate::{
+    api::{Access, parse_param},
+    sql::{parse_type, type_name},
+};
+use crate::{api::Gateway, cluster::Cluster, load::Loader, sql::Engine, tables::Tables};
 
 pub struct Config {
     pub store: String,
@@ -24,6 +32,7 @@ pub struct Config {
     pub servers: Vec<String>,
     pub resources: Resources,
     pub access: Access,
+    pub queries: QueryLogging,
     /// How to call the servers.
     pub dialer: Dialer,
 }
@@ -40,12 +49,15 @@ pub async fn serve(
     catalog.follow();
     let (cluster, _watching) =
         Cluster::start(config.servers, config.dialer, catalog.clone()).await?;
-    let engine = Engine::new(catalog.clone(), cluster.clone(), compute.clone())?;
-    let gateway = Gateway::new(engine, cluster.clone(), compute.clone());
+    let engine = Arc::new(Engine::new(catalog.clone(), cluster.clone(), compute.clone())?);
+    let loader = Loader::new(catalog.clone(), cluster.clone(), engine.clone(), compute.clone());
+    let _upkeep = rewrite::start_upkeep(loader.clone());
+    let tables = Arc::new(Tables::new(catalog, cluster.clone(), loader.clone()));
+    let gateway = Arc::new(Gateway::new(engine, cluster.clone(), compute, config.queries));
     let readiness = Readiness {
         services: &[query_service_server::SERVICE_NAME, table_service_server::SERVICE_NAME],
         is_ready: cluster.readiness(),
     };
-    let routes = api::routes(gateway)?.add_service(load::service(catalog, cluster, compute));
+    let routes = api::routes(gateway, tables, loader, guard.clone())?;
     rpc::serve(routes, listener, guard, readiness, shutdown).await
 }

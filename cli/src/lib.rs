@@ -9,6 +9,8 @@ mod read;
 mod resources;
 mod security;
 mod serve;
+mod table;
+mod telemetry;
 mod terminal;
 
 use std::process::ExitCode;
@@ -31,6 +33,8 @@ pub fn main() -> ExitCode {
         Command::Load(args) => block_on(Builder::new_current_thread(), load::run(args)),
         // The worker keeps the connection alive while a slow reader of stdout blocks this thread.
         Command::Query(args) => block_on(with_workers(1), query::run(args)),
+        Command::Table(command) => block_on(Builder::new_current_thread(), table::run(command)),
+        Command::Completions { shell } => terminal::print_completions(shell),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

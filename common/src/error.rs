@@ -16,6 +16,9 @@ pub enum Error {
     Invalid(String),
     #[error("{0}")]
     NotFound(String),
+    /// The table changed meanwhile. The caller has to look at it again.
+    #[error("{0}")]
+    Conflict(String),
     #[error("the deadline passed before the query finished")]
     Deadline,
     #[error("the query was cancelled")]
@@ -47,6 +50,7 @@ impl From<Error> for Status {
         let (code, retry_can_help) = match error {
             Error::Invalid(_) => (Code::InvalidArgument, false),
             Error::NotFound(_) => (Code::NotFound, false),
+            Error::Conflict(_) => (Code::Aborted, false),
             Error::Deadline => (Code::DeadlineExceeded, false),
             Error::Cancelled => (Code::Cancelled, false),
             Error::TooLarge(_) => (Code::ResourceExhausted, false),
@@ -74,6 +78,7 @@ impl From<Status> for Error {
             _ if std::error::Error::source(&status).is_some() => Self::Unavailable(message),
             Code::InvalidArgument => Self::Invalid(message),
             Code::NotFound => Self::NotFound(message),
+            Code::Aborted => Self::Conflict(message),
             Code::DeadlineExceeded => Self::Deadline,
             Code::Cancelled => Self::Cancelled,
             Code::ResourceExhausted if status.get_details_retry_info().is_some() => {

@@ -10,8 +10,11 @@ pub mod ipc;
 mod pool;
 pub mod program;
 mod resources;
+pub mod render;
 pub mod rpc;
 mod spill;
+pub mod sql_text;
+pub mod telemetry;
 
 pub use control::Control;
 pub use error::{Error, Result};

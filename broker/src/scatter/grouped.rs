@@ -11,7 +11,7 @@ use tamis_common::{
     program::{Shortcut, tuning},
 };
 use tamis_proto::internal::{
-    Buckets, Crowded, Exchange, Group, Hold, Peer, command::Step, reply::Outcome,
+    Buckets, Crowded, Exchange, Group, Hold, KeyValues, Peer, command::Step, reply::Outcome,
 };
 use tamis_vector::hash::KeyHasher;
 
@@ -35,8 +35,8 @@ impl Attempt<'_> {
             self.group(Group { give_up_if_crowded, ..Group::default() }, sink).await?
         {
             let mut found = match &program.shortcut {
-                Shortcut::Ranked(ranking, _) => self.ranked(ranking, crowded).await?,
-                Shortcut::AnyGroups => self.any_groups().await?,
+                Shortcut::Ranked(ranking, _) => self.ranked(ranking, &crowded).await?,
+                Shortcut::AnyGroups => self.any_groups(crowded.examples).await?,
                 _ => Found::Nothing,
             };
             if matches!(found, Found::Nothing) && program.keys_only.is_some() {
@@ -71,16 +71,24 @@ impl Attempt<'_> {
         top.take_best().await
     }
 
-    /// A LIMIT without an order is met by the groups of a small share of the buckets.
-    async fn any_groups(&mut self) -> Result<Found> {
+    /// A LIMIT without an order is met by the groups of a few examples, or of a small share of the buckets.
+    async fn any_groups(&mut self, examples: Option<KeyValues>) -> Result<Found> {
         const BITS: u32 = 16;
         /// A crowded query has thousands of groups, and mostly far more.
         const BUCKETS_PER_ROW: usize = 16;
         let buckets = (self.limit() + 32) * BUCKETS_PER_ROW;
         let buckets = (0..buckets.min(1 << (BITS - 2)) as u64).collect();
-        let best = self.group_only(BITS, buckets, &self.new_top(false)?).await?;
-        let is_enough = best.as_ref().map_or(0, RecordBatch::num_rows) == self.limit();
-        Ok(if is_enough { Found::Answer(best) } else { Found::Nothing })
+        let by_bucket = Group { only: Some(Buckets { bits: BITS, buckets }), ..Group::default() };
+        let by_example = examples.map(|it| Group { only_values: Some(it), ..Group::default() });
+        for command in by_example.into_iter().chain([by_bucket]) {
+            let top = self.new_top(false)?;
+            self.group(command, &top).await?;
+            let best = top.take_best().await?;
+            if best.as_ref().map_or(0, RecordBatch::num_rows) == self.limit() {
+                return Ok(Found::Answer(best));
+            }
+        }
+        Ok(Found::Nothing)
     }
 
     /// Finds the winning keys first, and builds bulky state for those alone.
@@ -102,6 +110,7 @@ impl Attempt<'_> {
             Some(only) => {
                 format!("group the rows of {} of 2^{} buckets", only.buckets.len(), only.bits)
             }
+            None if command.only_values.is_some() => "group the rows of a few keys".into(),
             None if keys_only => "find the winning keys".into(),
             None => "group".into(),
         };
@@ -127,6 +136,7 @@ impl Attempt<'_> {
             return Ok(Some(Crowded {
                 nearly_unique,
                 expected_rows: crowded.iter().map(|part| part.expected_rows).sum(),
+                examples: crowded.into_iter().find_map(|part| part.examples),
             }));
         }
         if !is_held {

@@ -8,6 +8,7 @@ mod grouped;
 mod link;
 mod output;
 mod ranked;
+mod summary;
 
 use std::{sync::Arc, time::Instant};
 
@@ -66,21 +67,30 @@ async fn surviving_files(query: &Query, scan: &Scan) -> Result<RoaringBitmap> {
         return Ok(snapshot.prune(&tamis_vector::Predicate::ALWAYS));
     }
     let values: usize = operands.iter().map(|operand| operand.len()).sum();
-    let is_quick = 64 * values + snapshot.file_count() as usize <= INLINE_JUDGEMENTS;
+    let is_quick = 64 * values + snapshot.live().len() as usize <= INLINE_JUDGEMENTS;
     let prune = move || Ok(snapshot.prune(&program.filter.bind(&operands)?.predicate));
     query.allowance.call(if is_quick { Spread::Inline } else { Spread::Serial }, prune).await
 }
 
 async fn drive(cluster: &Cluster, query: &Query, scan: &Scan, output: &Output) -> Result<()> {
     let (started, snapshot) = (Instant::now(), &scan.snapshot);
-    let files = surviving_files(query, scan).await?;
+    let pruning = query.span.child("prune files");
+    let summary = summary::of(query, scan).await?;
+    let files =
+        if summary.is_some() { RoaringBitmap::new() } else { surviving_files(query, scan).await? };
+    drop(pruning);
     let mut report = ScanReport { table: snapshot.name.clone(), ..ScanReport::default() };
-    if files.len() < snapshot.file_count().into() {
+    if files.len() < snapshot.live().len() {
         let pruned = snapshot.segments()
             - files.iter().map(|file| snapshot.file(file).segments).sum::<u64>();
         (report.broker.segments_total, report.broker.segments_pruned_by_min_max) = (pruned, pruned);
     }
     report.broker.prune_micros = started.elapsed().as_micros() as u64;
+    if let Some(summary) = summary {
+        query.scans.lock().push(report);
+        output.push(summary).await?;
+        return output.flush().await;
+    }
     let start = Start {
         fragment: scan.program.encoded.clone(),
         operands: scan.operands.iter().map(encode_values).collect::<Result<_>>()?,
@@ -90,7 +100,8 @@ async fn drive(cluster: &Cluster, query: &Query, scan: &Scan, output: &Output) -
 
     let (mut avoided, mut attempts_left) = (Vec::<Arc<Member>>::new(), ATTEMPTS);
     loop {
-        let shares = cluster.route(snapshot, &files, &avoided).await?;
+        let shares =
+            query.span.child("route").around(cluster.route(snapshot, &files, &avoided)).await?;
         let mut attempt = Attempt::new(query, scan, &start, shares, &mut report);
         let result = attempt.run(output).await;
         let failed = attempt.end();
@@ -101,6 +112,7 @@ async fn drive(cluster: &Cluster, query: &Query, scan: &Scan, output: &Output) -
                 return output.flush().await;
             }
             Err(Error::Unavailable(cause)) if attempts_left > 0 && output.take_back() => {
+                query.note_retry(&report.table, &cause);
                 report.rounds.push(format!("start again: {cause}"));
                 failed.iter().for_each(|member| member.suspect());
                 avoided.extend(failed);

@@ -38,7 +38,7 @@ fn joined(outcomes: Vec<Outcome>) -> Result<Leaders> {
 }
 
 impl Attempt<'_> {
-    pub async fn ranked(&mut self, ranking: &Ranking, crowded: Crowded) -> Result<Found> {
+    pub async fn ranked(&mut self, ranking: &Ranking, crowded: &Crowded) -> Result<Found> {
         let leaders = (8 * self.limit()).max(1024) as u32;
         let is_count = ranking.measure == Measure::Count;
         if !(is_count && crowded.nearly_unique) {
@@ -98,7 +98,12 @@ impl Attempt<'_> {
     }
 
     /// Whether the likely winners have most of the rows, so that grouping only those saves little.
-    fn has_dominant_leaders(&self, ranking: &Ranking, leaders: &Leaders, crowded: Crowded) -> bool {
+    fn has_dominant_leaders(
+        &self,
+        ranking: &Ranking,
+        leaders: &Leaders,
+        crowded: &Crowded,
+    ) -> bool {
         let rows = leaders
             .entries
             .iter()

@@ -1,16 +1,15 @@
 //! The column of state behind an aggregate. Each accepts both input values and its own drained
 //! form, skips NULLs, and allocates nothing per group.
 
-use arrow::datatypes::DataType;
-use tamis_vector::{Kind, Strings, Values, Vector, simd, vectorised, word};
-
-use crate::{Error, Result};
+use arrow::datatypes::i256;
+use tamis_vector::{Kind, Strings, Values, Vector, simd, word};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fold {
     /// Adds up words that count rows.
     Count,
-    /// Adds up words or wide integers, in 128 bits once 64 are too few. Drains as words where all totals fit.
+    /// Adds up words or wide integers, in enough bits that no partial total overflows. Drains in as
+    /// few as all totals fit.
     Sum,
     FloatSum,
     Min(Kind),
@@ -78,6 +77,7 @@ impl Arena {
 enum Cells {
     Words(Vec<i64>),
     Wide(Vec<i128>),
+    Widest(Vec<i256>),
     Floats(Vec<f64>),
     Moments(Vec<Moments>),
     Texts(Arena),
@@ -125,18 +125,6 @@ fn add_narrowly(sums: &mut [i64], groups: &[u32], input: &Vector) -> bool {
     !overflowed
 }
 
-/// Adds the halves apart, so that no lane can overflow within a batch.
-fn total(words: &[i64]) -> i128 {
-    vectorised! {
-        let (mut high, mut low) = (0i64, 0i64);
-        for word in words {
-            high += word >> 32;
-            low += word & 0xffff_ffff;
-        }
-        (i128::from(high) << 32) + i128::from(low)
-    }
-}
-
 impl State {
     pub fn new(fold: Fold) -> Self {
         let cells = match fold {
@@ -159,6 +147,7 @@ impl State {
             + match &self.cells {
                 Cells::Words(cells) => bytes(cells),
                 Cells::Wide(cells) => bytes(cells),
+                Cells::Widest(cells) => bytes(cells),
                 Cells::Floats(cells) => bytes(cells),
                 Cells::Moments(cells) => bytes(cells),
                 Cells::Texts(arena) => bytes(&arena.entry_of) + arena.entries.heap_bytes(),
@@ -185,6 +174,7 @@ impl State {
             (Cells::Words(cells), Fold::Max(_)) => cells.resize(len, i64::MIN),
             (Cells::Words(cells), _) => cells.resize(len, 0),
             (Cells::Wide(cells), _) => cells.resize(len, 0),
+            (Cells::Widest(cells), _) => cells.resize(len, i256::ZERO),
             (Cells::Floats(cells), _) => cells.resize(len, 0.0),
             (Cells::Moments(cells), _) => cells.resize(len, Moments::default()),
             (Cells::Texts(arena), _) => arena.entry_of.resize(len, 0),
@@ -193,18 +183,20 @@ impl State {
     }
 
     /// Folds each row of `input` into its group, of which there are now `len`.
-    pub fn add(&mut self, len: usize, groups: &[u32], input: Option<&Vector>) -> Result<()> {
+    pub fn add(&mut self, len: usize, groups: &[u32], input: Option<&Vector>) {
         self.grow(len, groups, input);
-        let Some(input) = input else { return Ok(()) };
+        let Some(input) = input else { return };
         // With one group there is nothing to scatter, and the batch reduces in vector registers.
         let lone = (len == 1 && input.nulls.is_none()).then(|| input.words());
         if let (Cells::Words(cells), Fold::Sum) = (&mut self.cells, self.fold) {
             if lone.is_none() && input.kind() == Kind::Words && add_narrowly(cells, groups, input) {
-                return Ok(());
+                return;
             }
             self.cells = Cells::Wide(cells.iter().map(|&sum| sum.into()).collect());
         }
-        let mut overflowed = false;
+        if let (Cells::Wide(cells), Kind::Texts) = (&self.cells, input.kind()) {
+            self.cells = Cells::Widest(cells.iter().map(|&sum| i256::from_i128(sum)).collect());
+        }
         match (&mut self.cells, self.fold, &input.values, lone) {
             (Cells::Words(cells), Fold::Count, _, Some(_)) if input.is_ones() => {
                 cells[0] += groups.len() as i64
@@ -213,7 +205,9 @@ impl State {
                 let cells = &mut cells[..];
                 groups.iter().for_each(|&group| cells[group as usize] += 1);
             }
-            (Cells::Words(cells), Fold::Count, _, Some(words)) => cells[0] += total(words) as i64,
+            (Cells::Words(cells), Fold::Count, _, Some(words)) => {
+                cells[0] += simd::sum(words) as i64
+            }
             (Cells::Words(cells), Fold::Count, ..) => {
                 each_word(groups, input, |g, n| cells[g] += n)
             }
@@ -229,16 +223,16 @@ impl State {
             (Cells::Words(cells), ..) => {
                 each_word(groups, input, |g, word| cells[g] = cells[g].max(word));
             }
-            // A decimal is below 10^38, far enough from 2^127 that words cannot carry it over.
-            (Cells::Wide(cells), _, Values::Words(_), Some(words)) => cells[0] += total(words),
-            (Cells::Wide(cells), _, Values::Words(_), _) => {
+            (Cells::Wide(cells), _, _, Some(words)) => cells[0] += simd::sum(words),
+            (Cells::Wide(cells), ..) => {
                 each_word(groups, input, |g, word| cells[g] += i128::from(word));
             }
-            (Cells::Wide(cells), ..) => each_text(groups, input, |g, text| {
-                let (sum, wrapped) = cells[g].overflowing_add(word::to_wide(text));
-                cells[g] = sum;
-                overflowed |= wrapped;
-            }),
+            (Cells::Widest(cells), ..) => {
+                for row in (0..groups.len()).filter(|&row| !input.is_null(row)) {
+                    let cell = &mut cells[groups[row] as usize];
+                    *cell = cell.wrapping_add(total_at(input, row));
+                }
+            }
             (Cells::Floats(cells), ..) => {
                 each_word(groups, input, |g, value| cells[g] += word::to_float(value));
             }
@@ -265,7 +259,6 @@ impl State {
                 pieces.push(text);
             }),
         }
-        if overflowed { Err(Error::Overflow(DataType::Decimal128(38, 0))) } else { Ok(()) }
     }
 
     /// Leaves the state empty.
@@ -274,6 +267,12 @@ impl State {
         let vector = match cells {
             Cells::Words(cells) => cells.into(),
             Cells::Wide(cells) => narrowest(&cells),
+            Cells::Widest(cells) => {
+                match cells.iter().map(|sum| sum.to_i128()).collect::<Option<Vec<_>>>() {
+                    Some(sums) => narrowest(&sums),
+                    None => cells.iter().map(|sum| sum.to_le_bytes()).collect::<Strings>().into(),
+                }
+            }
             Cells::Floats(cells) => simd::map(&cells, word::from_float).into(),
             Cells::Moments(cells) => {
                 let fields =
@@ -286,6 +285,17 @@ impl State {
             Cells::Log { groups, pieces } => Vector::from(join_by_group(len, &groups, &pieces)),
         };
         vector.with_nulls(seen.map(Into::into))
+    }
+}
+
+/// A row of what [`Fold::Sum`] takes or drains.
+pub(crate) fn total_at(sums: &Vector, row: usize) -> i256 {
+    match &sums.values {
+        Values::Words(words) => words[row].into(),
+        Values::Texts(texts) => match texts.get(row).try_into() {
+            Ok(widest) => i256::from_le_bytes(widest),
+            Err(_) => i256::from_i128(word::to_wide(texts.get(row))),
+        },
     }
 }
 

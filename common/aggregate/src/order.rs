@@ -4,7 +4,7 @@ use std::{cmp::Ordering, sync::Arc};
 
 use arrow::array::ArrayRef;
 use parking_lot::RwLock;
-use tamis_vector::{Scalar, Vector, VectorBuilder, Zone, simd, word};
+use tamis_vector::{Predicate, Scalar, Test, Vector, VectorBuilder, Zone, simd, word};
 
 use crate::Result;
 
@@ -109,6 +109,25 @@ impl Boundary {
     fn admits_ordering(&self, ordering: Ordering, keys_compared: usize) -> bool {
         let is_undecided = self.keeps_ties || keys_compared < self.order.directions.len();
         ordering.is_lt() || (ordering.is_eq() && is_undecided)
+    }
+
+    /// Holds for each row that could still matter, given that the first sort key is stored in `column`.
+    pub fn as_predicate(&self, column: usize) -> Option<Predicate> {
+        let (row, first) = (self.row.read().clone()?, self.order.directions.first()?);
+        // Rounding outwards keeps both zeros of a float.
+        let test = match (row[0].get(0)?, first.descending) {
+            (Scalar::Word(edge), true) => {
+                Test::Words { low: edge.saturating_sub(1), high: i64::MAX }
+            }
+            (Scalar::Word(edge), false) => Test::Words { low: i64::MIN, high: edge },
+            (Scalar::Text(edge), true) => Test::Texts { low: edge.to_vec(), high: None },
+            (Scalar::Text(edge), false) => {
+                Test::Texts { low: Vec::new(), high: Some([edge, &[0]].concat()) }
+            }
+        };
+        let (within, null) =
+            (Predicate::Column { column, test }, Predicate::Column { column, test: Test::Null });
+        Some(if first.nulls_first { Predicate::Any(vec![within, null]) } else { within })
     }
 
     /// Tells whether a row whose first sort key is some value could still matter.

@@ -55,7 +55,7 @@ impl Table {
         }
         let groups = self.index.assign(&input.keys, input.rows);
         for (state, input) in self.states.iter_mut().zip(&input.states) {
-            state.add(self.index.len(), &groups, input.as_ref())?;
+            state.add(self.index.len(), &groups, input.as_ref());
         }
         self.reservation.resize(self.heap_bytes())
     }

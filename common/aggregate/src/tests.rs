@@ -11,7 +11,7 @@ use tamis_vector::{Vector, hash::KeyHasher};
 use crate::{
     Accumulator, Aggregate, Aggregation, Budget, Direction, Function, MemoryPool, SHARDS, Spill,
     Tuning,
-    bound::{Leaders, Measure, Ranking, Repeats, Sketch},
+    bound::{Leaders, Measure, Ranking, Repeats, ShardedScores, Sketch},
 };
 
 #[derive(Default)]
@@ -111,9 +111,9 @@ fn no_group_outscores_its_bucket() {
     let mut writer = repeats.writer().unwrap();
     repeats.add(&mut writer, &hashes).unwrap();
     repeats.flush(writer).unwrap();
-    (0..SHARDS).for_each(|shard| repeats.count(shard).unwrap());
+    (0..SHARDS).for_each(|shard| repeats.score(shard).unwrap());
 
-    for (leaders, bits) in [(sketched, 8), (repeats.leaders(), Repeats::BITS)] {
+    for (leaders, bits) in [(sketched, 8), (repeats.tally().leaders(), Repeats::BITS)] {
         assert!(leaders.entries.len() >= 20);
         for (hash, count) in &counts {
             let listed = leaders.entries.iter().find(|entry| entry.0 == hash >> (64 - bits));

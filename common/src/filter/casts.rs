@@ -59,7 +59,8 @@ fn is_in_utc(data_type: &DataType) -> bool {
 impl Step {
     /// `None` for a cast that may reorder values, or that is asked to fail on those out of range.
     pub fn of(from: &DataType, to: &DataType) -> Option<Self> {
-        let is_bytes = |data_type| Kind::of(data_type).is_ok_and(|kind| kind == Kind::Texts);
+        let is_bytes =
+            |to: &DataType| Kind::of(to).is_ok_and(|kind| kind == Kind::Texts) && !to.is_nested();
         match (from, to) {
             _ if from == to => Some(Self::Keep),
             (Float32, Float64) => Some(Self::Keep),

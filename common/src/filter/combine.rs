@@ -97,6 +97,7 @@ enum Cost {
     WordSet,
     Texts,
     Nested,
+    Search,
     Opaque,
 }
 
@@ -109,8 +110,9 @@ fn cost(predicate: &Predicate) -> Cost {
                 _ => Cost::WordSet,
             },
             Test::Texts { .. } => Cost::Texts,
+            Test::Contains { .. } | Test::HasAny(_) => Cost::Search,
         },
-        _ if predicate.has_opaque() => Cost::Opaque,
+        _ if predicate.is_costly() => Cost::Opaque,
         _ => Cost::Nested,
     }
 }

@@ -1,9 +1,12 @@
 //! One comparison of a column with constants, under SQL's rules for NULL.
 
-use arrow::array::{Array, ArrayRef};
+use arrow::{
+    array::{Array, ArrayRef, AsArray},
+    datatypes::DataType,
+};
 use tamis_vector::{Predicate, Scalar, Test, Vector};
 
-use super::{combine::Junction, constant::Constant, prefix::Prefix, subject::Subject};
+use super::{combine::Junction, constant::Constant, prefix::Prefix, search, subject::Subject};
 use crate::{Result, expr::malformed};
 
 /// The outcomes of a boolean expression that let a row pass.
@@ -37,7 +40,12 @@ pub(super) enum Relation {
     Less,
     Greater,
     Like,
+    LikeInAnyCase,
     StartsWith,
+    /// The subject is any item of a list, and the constant is a value.
+    Has,
+    /// The same, with a list of values.
+    HasAny,
 }
 
 #[derive(Clone, Debug)]
@@ -51,7 +59,7 @@ pub(super) struct Condition {
 pub(super) struct Cover {
     /// Holds for every wanted row.
     pub predicate: Predicate,
-    /// Whether it holds for no other row. Only LIKE can be inexact.
+    /// Whether it holds for no other row. Only patterns and lists can be inexact.
     pub is_exact: bool,
 }
 
@@ -60,6 +68,9 @@ impl Condition {
         let Self { subject, relation, want, .. } = self;
         let exact = |predicate| Ok(Cover { predicate, is_exact: true });
         let values = self.values(operands)?;
+        if matches!(relation, Relation::Has | Relation::HasAny) {
+            return Ok(self.membership(&values));
+        }
         let (mut or_null, mut is_exact) = (want.or_null, true);
         let first = if values.is_empty() { None } else { values.get(0) };
         let predicate = match (relation, first) {
@@ -82,14 +93,12 @@ impl Condition {
             (Relation::StartsWith, Some(Scalar::Text(text))) => {
                 Prefix::Whole(text.to_vec()).cover(subject, want.truth)
             }
-            (Relation::Like, Some(Scalar::Text(pattern))) => {
-                let prefix = Prefix::of_like(pattern);
-                is_exact = !matches!(prefix, Prefix::Partial(_));
-                prefix.cover(subject, want.truth)
+            (Relation::Like | Relation::LikeInAnyCase, Some(Scalar::Text(pattern))) => {
+                let cover = self.like(pattern);
+                is_exact = cover.is_exact;
+                cover.predicate
             }
-            (Relation::StartsWith | Relation::Like, Some(Scalar::Word(_))) => {
-                return Err(malformed());
-            }
+            _ => return Err(malformed()),
         };
         let predicate = match or_null {
             true => Junction::Any.of([predicate, subject.test(Test::Null)]),
@@ -98,8 +107,45 @@ impl Condition {
         Ok(Cover { predicate, is_exact })
     }
 
+    fn like(&self, pattern: &[u8]) -> Cover {
+        let Self { subject, want: Want { truth, .. }, .. } = self;
+        if self.relation == Relation::LikeInAnyCase {
+            return search::cover(subject, pattern, true, *truth);
+        }
+        match Prefix::of_like(pattern) {
+            prefix @ Prefix::Partial(_) => {
+                let Cover { predicate, is_exact } = search::cover(subject, pattern, false, *truth);
+                Cover {
+                    predicate: Junction::All.of([prefix.cover(subject, *truth), predicate]),
+                    is_exact,
+                }
+            }
+            prefix => Cover { predicate: prefix.cover(subject, *truth), is_exact: true },
+        }
+    }
+
+    /// Leaves NULLs and negation to the function itself.
+    fn membership(&self, values: &Vector) -> Cover {
+        let is_plain = self.want.truth && !self.want.or_null && values.nulls.is_none();
+        match is_plain.then(|| self.subject.among(values, true)) {
+            Some(Predicate::Column { column, test: Test::In(set) }) => Cover {
+                predicate: Predicate::Column { column, test: Test::HasAny(set) },
+                is_exact: true,
+            },
+            _ => Cover { predicate: Predicate::ALWAYS, is_exact: false },
+        }
+    }
+
     fn values(&self, operands: &[ArrayRef]) -> Result<Vector> {
-        let values = |constant: &Constant| constant.values(&self.subject.compared_as, operands);
+        let item = &self.subject.compared_as;
+        let values = |constant: &Constant| match self.relation {
+            Relation::HasAny => {
+                let lists = constant.values(&DataType::new_list(item.clone(), true), operands)?;
+                let items = lists.as_list::<i32>().iter().next().flatten();
+                Ok(items.unwrap_or_else(|| arrow::array::new_empty_array(item)))
+            }
+            _ => constant.values(item, operands),
+        };
         let all = match &self.constants[..] {
             [] => arrow::array::new_empty_array(&self.subject.compared_as),
             [only] => values(only)?,

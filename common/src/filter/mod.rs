@@ -9,6 +9,7 @@ mod condition;
 mod constant;
 mod plan;
 mod prefix;
+mod search;
 mod subject;
 
 #[cfg(test)]
@@ -48,8 +49,8 @@ enum Node {
     Fixed(Predicate),
     Junction(Junction, Vec<Node>),
     Condition(Box<Condition>),
-    /// A pattern that a range may only narrow down, in which case the node has the last word.
-    Pattern(Box<Condition>, Box<Node>),
+    /// A condition that its cover may only narrow down, in which case the node has the last word.
+    Covered(Box<Condition>, Box<Node>),
     Opaque(Compiled),
     /// Opaque, and compiled for each run because it holds operands.
     Template(Expr),
@@ -100,7 +101,7 @@ impl Filter {
                 return Ok(junction.of(parts.collect::<Result<Vec<_>>>()?));
             }
             Node::Condition(condition) => return Ok(condition.bind(operands)?.predicate),
-            Node::Pattern(condition, whole) => {
+            Node::Covered(condition, whole) => {
                 let cover = condition.bind(operands)?;
                 if cover.is_exact {
                     return Ok(cover.predicate);

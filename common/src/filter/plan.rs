@@ -45,8 +45,14 @@ impl Planner<'_> {
         }
         let node = match (&expr.kind, operator_of(expr)) {
             (_, Some((operator, arguments))) => self.operation(expr, operator, arguments, want)?,
-            (Some(Kind::Call(call)), _) if call.function == "starts_with" => {
-                self.condition(expr, Relation::StartsWith, &call.arguments, want)?
+            (Some(Kind::Call(call)), _) => {
+                let relation = match call.function.as_str() {
+                    "starts_with" => Relation::StartsWith,
+                    "array_has" => Relation::Has,
+                    "array_has_any" => Relation::HasAny,
+                    _ => return self.opaque(expr, want),
+                };
+                self.condition(expr, relation, &call.arguments, want)?
             }
             (Some(Kind::Column(_)), _) => {
                 let arguments = [expr.clone(), literal(&true.into())?];
@@ -89,6 +95,7 @@ impl Planner<'_> {
             })),
             (Operator::In, _) => self.condition(whole, Relation::In, arguments, want),
             (Operator::Like, _) => self.condition(whole, Relation::Like, arguments, want),
+            (Operator::Ilike, _) => self.condition(whole, Relation::LikeInAnyCase, arguments, want),
             (Operator::Equal, _) => compare(Relation::In, want),
             (Operator::NotEqual, _) => compare(Relation::In, want.opposite()),
             (Operator::Less, _) => compare(less, want),
@@ -143,7 +150,11 @@ impl Planner<'_> {
         want: Want,
     ) -> Result<Option<Node>> {
         let Some((value, constants)) = arguments.split_first() else { return Ok(None) };
-        let Some(subject) = Subject::of(value, self.types) else { return Ok(None) };
+        let subject = match relation {
+            Relation::Has | Relation::HasAny => Subject::item_of(value, self.types),
+            _ => Subject::of(value, self.types),
+        };
+        let Some(subject) = subject else { return Ok(None) };
         if !constants.iter().all(Constant::is) {
             return Ok(None);
         }
@@ -158,7 +169,9 @@ impl Planner<'_> {
             }));
         }
         Ok(Some(match relation {
-            Relation::Like => Node::Pattern(condition, Box::new(self.opaque(whole, want)?)),
+            Relation::Like | Relation::LikeInAnyCase | Relation::Has | Relation::HasAny => {
+                Node::Covered(condition, Box::new(self.opaque(whole, want)?))
+            }
             _ => Node::Condition(condition),
         }))
     }

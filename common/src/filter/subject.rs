@@ -25,7 +25,7 @@ enum Form {
 impl Form {
     fn of(data_type: &DataType) -> Option<Self> {
         Some(match (data_type, Kind::of(data_type).ok()?) {
-            (DataType::Null, _) => return None,
+            (DataType::Null | DataType::List(_), _) => return None,
             (DataType::UInt64, _) => Self::Unsigned,
             (DataType::Float32 | DataType::Float64, _) => Self::Float,
             (DataType::Decimal128(..), Kind::Texts) => Self::Wide,
@@ -53,16 +53,34 @@ pub(super) struct Subject {
 
 impl Subject {
     pub fn of(expr: &Expr, types: &[DataType]) -> Option<Self> {
+        Self::seen_as(expr, types, Some)
+    }
+
+    /// Any item of a list. Its tests say which items are meant.
+    pub fn item_of(list: &Expr, types: &[DataType]) -> Option<Self> {
+        Self::seen_as(list, types, |list| match list {
+            DataType::List(item) if !item.data_type().is_floating() => {
+                Some(item.data_type().clone())
+            }
+            _ => None,
+        })
+    }
+
+    fn seen_as(
+        expr: &Expr,
+        types: &[DataType],
+        view: fn(DataType) -> Option<DataType>,
+    ) -> Option<Self> {
         match expr.kind.as_ref()? {
             expr::Kind::Column(column) => {
                 let column = *column as usize;
-                let compared_as = types.get(column)?.clone();
+                let compared_as = view(types.get(column)?.clone())?;
                 let form = Form::of(&compared_as)?;
                 Some(Self { column, stored: form, steps: Vec::new(), compared: form, compared_as })
             }
             expr::Kind::Cast(cast) if !cast.null_on_error => {
-                let mut inner = Self::of(cast.value.as_deref()?, types)?;
-                let to = parse_type(&cast.r#type).ok()?;
+                let mut inner = Self::seen_as(cast.value.as_deref()?, types, view)?;
+                let to = view(parse_type(&cast.r#type).ok()?)?;
                 inner.steps.push(Step::of(&inner.compared_as, &to)?);
                 Some(Self { compared: Form::of(&to)?, compared_as: to, ..inner })
             }

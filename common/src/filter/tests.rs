@@ -159,6 +159,7 @@ fn passes(test: &Test, value: Option<Scalar<'_>>) -> bool {
         (Test::Texts { low, high }, Scalar::Text(text)) => {
             text >= &low[..] && high.as_ref().is_none_or(|high| text < &high[..])
         }
+        (Test::Contains { needle, truth }, Scalar::Text(text)) => needle.is_in(text) == *truth,
         _ => panic!("{test:?} cannot test {value:?}"),
     }
 }

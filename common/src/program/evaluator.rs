@@ -11,7 +11,7 @@ use arrow::{
 };
 use tamis_aggregate::Reservation;
 
-use crate::{Allowance, Result, expr::Compiled};
+use crate::{Allowance, Control, Result, expr::Compiled};
 
 /// These first rows show how costly the rest will be.
 const PILOT_ROWS: usize = 64;
@@ -60,6 +60,10 @@ impl<'a> Evaluator<'a> {
             parts.push(slice(first, slice_rows.min(rows - first))?);
         }
         Ok(concat(&parts.iter().map(|part| &**part).collect::<Vec<&dyn Array>>())?)
+    }
+
+    pub fn control(&self) -> &Control {
+        &self.allowance.control
     }
 
     /// Takes memory for a result that is about to be built.

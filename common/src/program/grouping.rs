@@ -1,20 +1,20 @@
 //! A fragment's GROUP BY, compiled.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use arrow::{
     compute::SortOptions,
     datatypes::DataType,
     row::{RowConverter, SortField},
 };
-use tamis_aggregate::{Aggregate, Aggregation, Function, Tuning};
+use tamis_aggregate::{Aggregate, Aggregation, Function, Groups, Tuning};
 use tamis_proto::{
     internal::{self, aggregate::Function as Wire},
     v1::Diagnostics,
 };
-use tamis_vector::{Kind, hash::KeyHasher};
+use tamis_vector::{Kind, Total, Zone, hash::KeyHasher};
 
-use super::RowExpr;
+use super::{Form, RowExpr};
 use crate::{Allowance, Result, expr::Compiled};
 
 pub struct Grouping {
@@ -22,6 +22,8 @@ pub struct Grouping {
     pub inputs: Vec<Input>,
     pub aggregation: Arc<Aggregation>,
     pub having: Option<Compiled>,
+    /// All the columns that it reads, if a row that repeats their values can change no result.
+    pub needed_once: Option<Vec<usize>>,
 }
 
 pub struct Input {
@@ -47,19 +49,44 @@ impl Grouping {
         )?;
         let result_types: Vec<_> = aggregation.column_types().cloned().collect();
         let having = wire.having.as_ref().map(|having| Compiled::new(having, &result_types));
-        Ok(Self { keys, inputs, aggregation: Arc::new(aggregation), having: having.transpose()? })
+        let (aggregation, having) = (Arc::new(aggregation), having.transpose()?);
+        let mut grouping = Self { keys, inputs, aggregation, having, needed_once: None };
+        if grouping.aggregation.ignores_repeats() && !grouping.is_volatile() {
+            let read = grouping.of_rows().flat_map(|compiled| &compiled.columns).copied();
+            grouping.needed_once = Some(read.collect::<BTreeSet<_>>().into_iter().collect());
+        }
+        Ok(grouping)
+    }
+
+    /// What is computed for each row, but for the order of a GROUP_CONCAT.
+    fn of_rows(&self) -> impl Iterator<Item = &Compiled> {
+        let values = self.keys.iter().chain(self.inputs.iter().map(|input| &input.value));
+        values
+            .map(|value| &value.compiled)
+            .chain(self.inputs.iter().flat_map(|input| &input.filter))
+    }
+
+    /// The one group of `rows` rows, if the `statistics` of stored columns give it.
+    pub fn summarise<'a>(
+        &self,
+        rows: u64,
+        statistics: impl Fn(usize) -> (Zone<'a>, Option<Total>),
+    ) -> Option<Groups> {
+        self.aggregation.summarise(rows, |input| {
+            let input = Some(&self.inputs[input]).filter(|input| input.filter.is_none())?;
+            input.value.column().map(&statistics)
+        })
     }
 
     pub fn reads_texts(&self, column_types: &[DataType]) -> bool {
         let values = self.keys.iter().chain(self.inputs.iter().map(|input| &input.value));
+        let values = values.filter(|value| !matches!(value.form, Form::Length(_)));
         let mut columns = values.flat_map(|value| &value.compiled.columns);
         columns.any(|&column| matches!(Kind::of(&column_types[column]), Ok(Kind::Texts)))
     }
 
     pub(super) fn is_volatile(&self) -> bool {
-        let values = self.keys.iter().chain(self.inputs.iter().map(|input| &input.value));
-        let filters = self.inputs.iter().flat_map(|input| &input.filter).chain(&self.having);
-        values.map(|value| &value.compiled).chain(filters).any(|compiled| compiled.is_volatile)
+        self.of_rows().chain(&self.having).any(|compiled| compiled.is_volatile)
     }
 }
 

@@ -1,6 +1,8 @@
 //! A fragment, compiled. Brokers and servers build the same program from the same bytes.
 
+mod clock;
 mod evaluator;
+mod extraction;
 mod finish;
 mod grouping;
 mod row_expr;
@@ -20,7 +22,7 @@ use tamis_proto::internal::{Fragment, SortKey};
 use crate::{Error, Result, filter::Filter};
 pub use evaluator::Evaluator;
 pub use grouping::{Grouping, Input, tuning};
-pub use row_expr::{ClockField, Form, RowExpr};
+pub use row_expr::{Choice, Form, RowExpr};
 pub use shortcut::{Measured, Shortcut};
 
 pub struct Program {
@@ -125,7 +127,7 @@ impl Program {
 
     /// Whether anything but the filter needs a function that could be slow, or GROUP_CONCAT's copying.
     pub fn has_general_exprs(&self) -> bool {
-        let is_general = |expr: &RowExpr| matches!(expr.form, Form::General);
+        let is_general = RowExpr::is_general;
         self.carried.iter().any(is_general)
             || self.grouping.as_ref().is_some_and(|grouping| {
                 let is_plain = |input: &Input| {

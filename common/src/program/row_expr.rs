@@ -1,121 +1,100 @@
 //! An expression, and the cheapest way to compute it over a segment's rows.
 
-use arrow::{
-    array::AsArray,
-    compute::cast,
-    datatypes::{DataType, TimeUnit},
-};
-use tamis_proto::internal::{Call, Expr, expr::Kind};
-use tamis_vector::{Vector, simd};
+use arrow::{array::AsArray, compute::cast, datatypes::DataType};
+use tamis_proto::internal::{Call, Expr, Operator, expr::Kind};
 
+use super::{
+    clock::{ClockField, clock_form},
+    extraction::Extraction,
+};
 use crate::{
     Error, Result,
-    expr::{Compiled, decode_values},
+    expr::{Compiled, decode_values, operation, operator_of},
 };
-
-/// Whole days that make about 250 years, within which every precision and calendar agrees.
-const ORDINARY_SECONDS: i64 = 90_000 * 86_400;
 
 pub struct RowExpr {
     pub compiled: Compiled,
     pub form: Form,
 }
 
-#[derive(Clone, Copy, Debug)]
 pub enum Form {
     Column(usize),
     Clock(usize, ClockField),
+    /// The length in bytes of a stored text.
+    Length(usize),
+    Extraction(usize, Box<Extraction>),
+    Choice(Box<Choice>),
     General,
 }
 
-/// `date_part` or `date_trunc` of a UTC timestamp, for the units that need no calendar.
-#[derive(Clone, Copy, Debug)]
-pub struct ClockField {
-    ticks_per_second: i64,
-    unit: Unit,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Unit {
-    MinuteOfHour,
-    HourOfDay,
-    StartOfMinute,
-    StartOfHour,
-    StartOfDay,
+/// A CASE, whose results can be hashed without being read if they are stored columns.
+pub struct Choice {
+    pub condition: Compiled,
+    pub then: RowExpr,
+    pub otherwise: RowExpr,
 }
 
 impl RowExpr {
     pub(super) fn new(expr: Option<&Expr>, input_types: &[DataType]) -> Result<Self> {
         let expr = expr.ok_or_else(|| Error::Internal("a fragment lacks an expression".into()))?;
         let compiled = Compiled::new(expr, input_types)?;
-        let form = match &expr.kind {
-            Some(Kind::Column(column)) => Form::Column(*column as usize),
-            Some(Kind::Call(call)) => clock_form(call, input_types).unwrap_or(Form::General),
-            _ => Form::General,
+        let form = match (&expr.kind, operator_of(expr)) {
+            (Some(Kind::Column(column)), _) => Some(Form::Column(*column as usize)),
+            (Some(Kind::Call(call)), _) => {
+                clock_form(call, input_types).or_else(|| text_form(call))
+            }
+            (_, Some((Operator::Case, arguments))) => {
+                choice_form(arguments, &compiled.data_type, input_types)?
+            }
+            _ => None,
         };
-        Ok(Self { compiled, form })
+        Ok(Self { compiled, form: form.unwrap_or(Form::General) })
     }
 
     pub fn column(&self) -> Option<usize> {
         if let Form::Column(column) = self.form { Some(column) } else { None }
     }
-}
 
-fn clock_form(call: &Call, input_types: &[DataType]) -> Option<Form> {
-    let [Expr { kind: Some(Kind::Literal(unit)) }, Expr { kind: Some(Kind::Column(column)) }] =
-        &call.arguments[..]
-    else {
-        return None;
-    };
-    let DataType::Timestamp(precision, zone) = &input_types[*column as usize] else { return None };
-    let unit = cast(&decode_values(unit).ok()?, &DataType::Utf8).ok()?;
-    let unit = unit.as_string::<i32>().iter().next()??.to_lowercase();
-    let unit = match (call.function.as_str(), unit.as_str(), zone.as_deref().unwrap_or("UTC")) {
-        ("date_part", "minute", "UTC" | "+00:00") => Unit::MinuteOfHour,
-        ("date_part", "hour", "UTC" | "+00:00") => Unit::HourOfDay,
-        ("date_trunc", "minute", "UTC" | "+00:00") => Unit::StartOfMinute,
-        ("date_trunc", "hour", "UTC" | "+00:00") => Unit::StartOfHour,
-        ("date_trunc", "day", "UTC" | "+00:00") => Unit::StartOfDay,
-        _ => return None,
-    };
-    let ticks_per_second = match precision {
-        TimeUnit::Second => 1,
-        TimeUnit::Millisecond => 1_000,
-        TimeUnit::Microsecond => 1_000_000,
-        TimeUnit::Nanosecond => 1_000_000_000,
-    };
-    Some(Form::Clock(*column as usize, ClockField { ticks_per_second, unit }))
-}
-
-impl ClockField {
-    /// `None` if a timestamp is so extreme that the general function has to judge it.
-    pub fn of(self, timestamps: &Vector) -> Option<Vector> {
-        let (words, limit) = (timestamps.words(), ORDINARY_SECONDS * self.ticks_per_second);
-        let (min, max) = simd::min_max(words);
-        if min < -limit || max > limit {
-            return None;
-        }
-        // With constant divisors, the compiler multiplies instead of dividing.
-        let fields = match self.ticks_per_second {
-            1 => self.unit.of::<1>(words),
-            1_000 => self.unit.of::<1_000>(words),
-            1_000_000 => self.unit.of::<1_000_000>(words),
-            _ => self.unit.of::<1_000_000_000>(words),
-        };
-        Some(Vector::from(fields).with_nulls(timestamps.nulls.clone()))
+    /// Whether it may need a function whose cost is unknown.
+    pub fn is_general(&self) -> bool {
+        matches!(self.form, Form::Extraction(..) | Form::Choice(_) | Form::General)
     }
 }
 
-impl Unit {
-    fn of<const SECOND: u64>(self, ticks: &[i64]) -> Vec<i64> {
-        // Unsigned division is the quicker, and whole days change no field.
-        let shifted = |tick: i64| (tick as u64).wrapping_add(ORDINARY_SECONDS as u64 * SECOND);
-        match self {
-            Self::MinuteOfHour => simd::map(ticks, |t| (shifted(t) / (60 * SECOND) % 60) as i64),
-            Self::HourOfDay => simd::map(ticks, |t| (shifted(t) / (3600 * SECOND) % 24) as i64),
-            Self::StartOfMinute => simd::map(ticks, |t| t - (shifted(t) % (60 * SECOND)) as i64),
-            Self::StartOfHour => simd::map(ticks, |t| t - (shifted(t) % (3600 * SECOND)) as i64),
-            Self::StartOfDay => simd::map(ticks, |t| t - (shifted(t) % (86_400 * SECOND)) as i64),
+fn text_form(call: &Call) -> Option<Form> {
+    match (call.function.as_str(), &call.arguments[..]) {
+        ("octet_length", [Expr { kind: Some(Kind::Column(column)) }]) => {
+            Some(Form::Length(*column as usize))
         }
+        ("regexp_replace", [Expr { kind: Some(Kind::Column(column)) }, pattern, replacement]) => {
+            let extraction = Extraction::new(&text_of(pattern)?, &text_of(replacement)?)?;
+            Some(Form::Extraction(*column as usize, Box::new(extraction)))
+        }
+        _ => None,
     }
+}
+
+pub(super) fn text_of(literal: &Expr) -> Option<String> {
+    let Some(Kind::Literal(values)) = &literal.kind else { return None };
+    let texts = cast(&decode_values(values).ok()?, &DataType::Utf8).ok()?;
+    Some(texts.as_string::<i32>().iter().next()??.to_owned())
+}
+
+fn choice_form(arguments: &[Expr], result: &DataType, types: &[DataType]) -> Result<Option<Form>> {
+    /// Each further WHEN compiles all that follow it once more.
+    const MOST_ARGUMENTS: usize = 9;
+    let [condition, then, rest @ ..] = arguments else { return Ok(None) };
+    let otherwise = match rest {
+        _ if rest.is_empty() || arguments.len() > MOST_ARGUMENTS => return Ok(None),
+        [otherwise] => otherwise.clone(),
+        _ => operation(Operator::Case, rest.to_vec()),
+    };
+    let choice = Choice {
+        condition: Compiled::new(condition, types)?,
+        then: RowExpr::new(Some(then), types)?,
+        otherwise: RowExpr::new(Some(&otherwise), types)?,
+    };
+    let is_uniform =
+        [&choice.then, &choice.otherwise].iter().all(|it| it.compiled.data_type == *result);
+    Ok(is_uniform.then(|| Form::Choice(Box::new(choice))))
 }

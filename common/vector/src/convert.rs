@@ -9,9 +9,11 @@ use arrow::{
     buffer::{BooleanBuffer, Buffer, OffsetBuffer},
     compute::cast,
     datatypes::{ArrowNativeType, DataType, DataType::*, Decimal128Type, Float32Type, Float64Type},
+    error::ArrowError,
 };
+use bytes::Bytes;
 
-use crate::{Error, Result, Strings, Values, Vector, simd, word};
+use crate::{Error, Result, Strings, Texts, Values, Vector, list, simd, word};
 
 /// Decimals of up to this many digits fit a word.
 const WORD_DIGITS: u8 = 18;
@@ -31,6 +33,9 @@ impl Kind {
             }
             Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView => Ok(Self::Texts),
             Decimal128(..) => Ok(Self::Texts),
+            List(item) if !item.data_type().is_nested() => {
+                Self::of(item.data_type()).map(|_| Self::Texts)
+            }
             other if other.is_integer() => Ok(Self::Words),
             other => Err(Error::UnsupportedType(other.clone())),
         }
@@ -59,6 +64,7 @@ impl Vector {
             (Boolean, _) => {
                 array.as_boolean().values().iter().map(i64::from).collect::<Vec<_>>().into()
             }
+            (List(_), _) => list::pack(array.as_list())?.into(),
             (Int8, _) => widen::<i8>(array, i64::from),
             (Int16, _) => widen::<i16>(array, i64::from),
             (Int32 | Date32 | Time32(_), _) => widen::<i32>(array, i64::from),
@@ -107,6 +113,7 @@ impl Vector {
                 let bits = BooleanBuffer::collect_bool(rows, |row| words[row] != 0);
                 return Ok(Arc::new(BooleanArray::new(bits, self.nulls.clone())));
             }
+            (List(item), _) => return list::unpack(self, item),
             (Int8 | UInt8, _) => narrow(words, |word| word as u8),
             (Int16 | UInt16, _) => narrow(words, |word| word as u16),
             (Int32 | UInt32 | Date32 | Time32(_), _) => narrow(words, |word| word as u32),
@@ -125,19 +132,41 @@ impl Vector {
     }
 
     fn texts_to_arrow(&self, data_type: &DataType) -> Result<ArrayRef> {
-        let text = |row| if self.is_null(row) { &[] } else { self.text(row) };
-        let total: usize = (0..self.len()).map(|row| text(row).len()).sum();
-        i32::try_from(total).map_err(|_| arrow::error::ArrowError::OffsetOverflowError(total))?;
-        let mut data = Vec::with_capacity(total);
-        let offsets = OffsetBuffer::from_lengths((0..self.len()).map(|row| {
-            data.extend_from_slice(text(row));
-            text(row).len()
-        }));
-        let (data, nulls) = (Buffer::from_vec(data), self.nulls.clone());
+        let (offsets, data) = match (&self.values, &self.nulls) {
+            (Values::Texts(Texts { entries, codes: None, .. }), None) => {
+                check_offset(entries.data().len())?;
+                let offsets = simd::map(entries.offsets(), |offset| offset as i32);
+                let data = Bytes::from_owner(SharedData(entries.clone()));
+                (OffsetBuffer::new(offsets.into()), Buffer::from(data))
+            }
+            _ => {
+                let text = |row| if self.is_null(row) { &[] } else { self.text(row) };
+                let total = (0..self.len()).map(|row| text(row).len()).sum();
+                let mut data = Vec::with_capacity(check_offset(total)?);
+                let offsets = OffsetBuffer::from_lengths((0..self.len()).map(|row| {
+                    data.extend_from_slice(text(row));
+                    text(row).len()
+                }));
+                (offsets, Buffer::from_vec(data))
+            }
+        };
         Ok(if data_type.is_string() {
-            cast(&StringArray::try_new(offsets, data, nulls)?, data_type)?
+            cast(&StringArray::try_new(offsets, data, self.nulls.clone())?, data_type)?
         } else {
-            cast(&BinaryArray::try_new(offsets, data, nulls)?, data_type)?
+            cast(&BinaryArray::try_new(offsets, data, self.nulls.clone())?, data_type)?
         })
     }
+}
+
+struct SharedData(Arc<Strings>);
+
+impl AsRef<[u8]> for SharedData {
+    fn as_ref(&self) -> &[u8] {
+        self.0.data()
+    }
+}
+
+pub(crate) fn check_offset(offset: usize) -> Result<usize> {
+    i32::try_from(offset).map_err(|_| ArrowError::OffsetOverflowError(offset))?;
+    Ok(offset)
 }

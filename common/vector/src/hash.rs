@@ -9,7 +9,7 @@
 
 use std::ops::Range;
 
-use crate::{Texts, Values, Vector, simd};
+use crate::{Scalar, Texts, Values, Vector, simd};
 
 const SEED: u64 = 0x243f_6a88_85a3_08d3;
 pub const NULL_DIGEST: u64 = 0x1319_8a2e_0370_7344;
@@ -18,6 +18,13 @@ pub const NULL_DIGEST: u64 = 0x1319_8a2e_0370_7344;
 #[inline]
 pub fn digest(bytes: &[u8]) -> u64 {
     xxhash_rust::xxh3::xxh3_64(bytes)
+}
+
+pub fn of_scalar(value: Scalar<'_>) -> u64 {
+    match value {
+        Scalar::Word(word) => word as u64,
+        Scalar::Text(text) => digest(text),
+    }
 }
 
 /// Uses only shifts and 64-bit products, which vector instructions have.

@@ -107,6 +107,16 @@ impl<'a> Lanes<'a> {
         })
     }
 
+    /// `bytes` as lanes of this width, which is not 0.
+    pub fn of_same_width<'b>(&self, bytes: &'b [u8]) -> Lanes<'b> {
+        match self {
+            Self::Zero(_) | Self::One(_) => Lanes::One(bytes.as_chunks().0),
+            Self::Two(_) => Lanes::Two(bytes.as_chunks().0),
+            Self::Four(_) => Lanes::Four(bytes.as_chunks().0),
+            Self::Eight(_) => Lanes::Eight(bytes.as_chunks().0),
+        }
+    }
+
     #[inline]
     pub fn get(&self, index: usize) -> u64 {
         with_lanes!(self, |lanes| lanes[index].get())

@@ -3,11 +3,14 @@
 //! Each SQL value is either a *word*, an `i64`, or a byte string, and in both cases the
 //! representation sorts as the value does. Storage, statistics, filters, grouping and sorting
 //! therefore need two cases instead of one per type, and cannot disagree about a type's order.
+//! A [`list`] is a byte string too, but one whose order means nothing.
 
 mod builder;
 mod convert;
 pub mod hash;
 pub mod lanes;
+pub mod list;
+mod needle;
 mod predicate;
 pub mod simd;
 mod strings;
@@ -21,10 +24,11 @@ mod tests;
 
 pub use builder::VectorBuilder;
 pub use convert::Kind;
+pub use needle::Needle;
 pub use predicate::{Predicate, Test, ValueSet};
 pub use strings::Strings;
 pub use vector::{Scalar, Texts, Values, Vector};
-pub use zones::{Verdict, Zone, Zones, first_bits, set_bits};
+pub use zones::{Total, Verdict, Zone, Zones, first_bits, set_bits, union_of};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -39,6 +43,16 @@ pub enum Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// The segments of a block fit the bits of one mask.
+pub const MAX_SEGMENTS_PER_BLOCK: usize = 64;
+/// Codes of a block this size fit two bytes, and a decoded column fits a core's own cache.
+const TARGET_BLOCK_ROWS: usize = 1 << 16;
+
+/// The rows of a full block of such segments.
+pub fn block_rows(segment_rows: usize) -> usize {
+    segment_rows * (TARGET_BLOCK_ROWS / segment_rows).clamp(1, MAX_SEGMENTS_PER_BLOCK)
+}
 
 /// The first index in `0..len` for which `before` is false, given that it is true only for a prefix.
 #[inline]

@@ -3,9 +3,11 @@
 //! The pruners and the row filter all read this one form. It has no NOT: negation is pushed into
 //! the tests, so a predicate only ever says which rows make it TRUE, and NULL needs no third value.
 
+use std::sync::Arc;
+
 use hashbrown::HashSet;
 
-use crate::{Scalar, Strings, Vector, hash, simd};
+use crate::{Needle, Scalar, Strings, Vector, hash, simd};
 
 #[derive(Clone, Debug)]
 pub enum Predicate {
@@ -38,6 +40,20 @@ pub enum Test {
     },
     In(ValueSet),
     NotIn(ValueSet),
+    /// The text has the needle in it, or else has not.
+    Contains {
+        needle: Arc<Needle>,
+        truth: bool,
+    },
+    /// The list has one of these items.
+    HasAny(ValueSet),
+}
+
+impl Test {
+    /// What a column's filters must hold some of, for any row to pass.
+    pub fn looked_up(&self) -> Option<&ValueSet> {
+        if let Self::In(set) | Self::HasAny(set) = self { Some(set) } else { None }
+    }
 }
 
 impl Predicate {
@@ -48,15 +64,16 @@ impl Predicate {
     pub fn probes(&self) -> usize {
         match self {
             Self::All(parts) | Self::Any(parts) => parts.iter().map(Self::probes).sum(),
-            Self::Column { test: Test::In(set), .. } => set.len(),
+            Self::Column { test, .. } => test.looked_up().map_or(0, ValueSet::len),
             _ => 0,
         }
     }
 
-    pub fn has_opaque(&self) -> bool {
+    /// Whether it does more than compare codes, and so could take any time for a row.
+    pub fn is_costly(&self) -> bool {
         match self {
-            Self::All(parts) | Self::Any(parts) => parts.iter().any(Self::has_opaque),
-            Self::Column { .. } => false,
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(Self::is_costly),
+            Self::Column { test, .. } => matches!(test, Test::Contains { .. } | Test::HasAny(_)),
             Self::Opaque(_) => true,
         }
     }

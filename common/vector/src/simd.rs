@@ -146,3 +146,15 @@ pub fn min_max(words: &[i64]) -> (i64, i64) {
         (min, max)
     }
 }
+
+/// Adds the halves apart, so that no lane can overflow within a batch.
+pub fn sum(words: &[i64]) -> i128 {
+    vectorised! {
+        let (mut high, mut low) = (0i64, 0i64);
+        for word in words {
+            high += word >> 32;
+            low += word & 0xffff_ffff;
+        }
+        (i128::from(high) << 32) + i128::from(low)
+    }
+}

@@ -94,6 +94,30 @@ impl Strings {
         });
     }
 
+    /// Adds the strings that `write` puts end to end in spare bytes, of which it gets `slack` too many.
+    ///
+    /// # Safety
+    ///
+    /// `write` must initialise as many bytes as it returns.
+    #[inline]
+    #[allow(unsafe_code, reason = "codecs write into uninitialised memory")]
+    pub unsafe fn extend_in_place(
+        &mut self,
+        lengths: impl Iterator<Item = usize>,
+        slack: usize,
+        write: impl FnOnce(&mut [MaybeUninit<u8>]) -> usize,
+    ) {
+        let (start, mut end) = (self.data.len(), self.data.len());
+        self.offsets.extend(lengths.map(|length| {
+            end += length;
+            end
+        }));
+        self.data.reserve(end - start + slack);
+        assert_eq!(write(self.data.spare_capacity_mut()), end - start);
+        // SAFETY: the caller promises that these bytes are initialised.
+        unsafe { self.data.set_len(end) };
+    }
+
     /// Adds strings that lie end to end in `data`.
     pub(crate) fn extend_joined(&mut self, lengths: &[i64], data: &[u8]) {
         let mut end = self.data.len();

@@ -22,6 +22,13 @@ pub struct Zones {
 /// One zone's statistics: its bounds, unless it is all NULL, and whether it has a NULL.
 pub type Zone<'a> = (Option<(Scalar<'a>, Scalar<'a>)>, bool);
 
+/// How many of a zone's rows are not NULL, and the sum of their words.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Total {
+    pub sum: i128,
+    pub values: u32,
+}
+
 /// The zones in which some row may match, and those in which every row does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Verdict {
@@ -39,6 +46,13 @@ pub fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
         let bit = mask.trailing_zeros() as usize;
         mask &= mask.wrapping_sub(1);
         (bit < 64).then_some(bit)
+    })
+}
+
+pub fn union_of<'a>(zones: impl Iterator<Item = Zone<'a>>) -> Zone<'a> {
+    zones.fold((None, false), |left, right| {
+        let both = left.0.zip(right.0).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)));
+        (both.or(left.0).or(right.0), left.1 || right.1)
     })
 }
 
@@ -90,10 +104,7 @@ impl Zones {
 
     /// The statistics of several zones taken together.
     pub fn union(&self, zones: impl IntoIterator<Item = usize>) -> Zone<'_> {
-        zones.into_iter().map(|zone| self.get(zone)).fold((None, false), |left, right| {
-            let both = left.0.zip(right.0).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)));
-            (both.or(left.0).or(right.0), left.1 || right.1)
-        })
+        union_of(zones.into_iter().map(|zone| self.get(zone)))
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
@@ -146,6 +157,7 @@ impl Zones {
                 let low = Scalar::Text(low);
                 each(&|min, max| (max >= low && below_high(min), min >= low && below_high(max)))
             }
+            Test::Contains { .. } | Test::HasAny(_) => (u64::MAX, 0),
             Test::In(set) => member(set),
             Test::NotIn(set) => {
                 let (some, all) = member(set);
@@ -160,13 +172,13 @@ impl Predicate {
     /// Judges the `wanted` bits of at most 64 `zones`.
     ///
     /// `statistics` gives a column's zones. `probe` narrows a mask to the zones whose filter may
-    /// hold one of a set's values in a column; `|_, _, mask| mask` judges by min/max alone.
+    /// hold what a test looks up in a column; `|_, _, mask| mask` judges by min/max alone.
     pub fn judge<'a>(
         &self,
         zones: &Range<usize>,
         wanted: u64,
         statistics: &impl Fn(usize) -> &'a Zones,
-        probe: &mut impl FnMut(usize, &ValueSet, u64) -> u64,
+        probe: &mut impl FnMut(usize, &Test, u64) -> u64,
     ) -> Verdict {
         let mut verdict = Verdict { some: 0, all: 0 };
         match self {
@@ -189,8 +201,8 @@ impl Predicate {
                 let found = statistics(*column).judge(test, zones.clone(), wanted);
                 verdict =
                     Verdict { some: found.some & wanted, all: found.all & found.some & wanted };
-                if let Test::In(set) = test {
-                    verdict.some = verdict.all | probe(*column, set, verdict.some & !verdict.all);
+                if test.looked_up().is_some() {
+                    verdict.some = verdict.all | probe(*column, test, verdict.some & !verdict.all);
                 }
             }
             Self::Opaque(_) => verdict.some = wanted,

@@ -6,13 +6,23 @@
 
 mod chaos;
 mod command_line;
+mod files;
+mod flight;
 mod grpc;
 mod harness;
 mod hostile;
+mod http;
+mod lists;
+mod object_store;
 mod operation;
 mod planning;
 mod random;
+mod rewriting;
 mod security;
+mod shell;
 mod shortcuts;
 mod sql_files;
+mod tables;
+mod telemetry;
 mod top_k;
+mod undecoded;

@@ -114,7 +114,7 @@ fn dressed(rng: &mut StdRng, measure: &str, order: &[(usize, &'static str)]) -> 
 }
 
 /// Loads the rows into one server and into three, and returns how the queries went wrong.
-async fn failures(
+pub async fn failures(
     label: &str,
     rows: &RecordBatch,
     queries: &[Ranked],

@@ -1,13 +1,16 @@
 //! Reads a segment file. The footer stays in memory; the rest is mapped only while it is wanted.
 
-use std::{fs::File, path::PathBuf};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
 
 use bytes::Bytes;
 use memmap2::Mmap;
-use tamis_vector::{ValueSet, set_bits};
+use tamis_vector::{Test, set_bits};
 
 use crate::{
-    Chunk, Footer, MALFORMED, Result,
+    Footer, Result,
     footer::Extent,
     membership::{Filters, Membership},
 };
@@ -46,35 +49,33 @@ impl SegmentFile {
 }
 
 #[allow(unsafe_code, reason = "mapping a file")]
-fn map(path: &PathBuf) -> Result<Bytes> {
+pub fn map(path: &Path) -> Result<Bytes> {
     // SAFETY: a segment file is complete before any reader learns its name, and never changes.
     Ok(Bytes::from_owner(unsafe { Mmap::map(&File::open(path)?)? }))
 }
 
 pub struct MappedFile<'a> {
     pub footer: &'a Footer,
-    bytes: Bytes,
+    pub(crate) bytes: Bytes,
 }
 
 impl MappedFile<'_> {
-    pub fn chunk(&self, column: usize, block: usize) -> Result<Chunk<'_>> {
-        let extent = &self.footer.columns.get(column).ok_or(MALFORMED)?.chunks[block];
-        let rows = self.footer.rows_of(block, 0..self.footer.segments_of(block).len()).len();
-        Chunk::parse(extent.read(&self.bytes)?, rows)
-    }
-
     fn filter(&self, extent: &Extent) -> Result<Membership<'_>> {
         Filters::parse(extent.read(&self.bytes)?, 1)?.get(0)
     }
 
-    /// The digests of those values of `set` that the file may hold.
-    pub fn probe_file(&self, column: usize, set: &ValueSet) -> Result<Vec<u64>> {
+    /// The digests of those values that `test` looks up and the file may hold.
+    pub fn probe_file(&self, column: usize, test: &Test) -> Result<Vec<u64>> {
         /// Up to this many values are probed sooner than narrowed to the file's range.
         const SHORT_LIST: usize = 8;
-        let index = &self.footer.columns[column];
-        let zones = &index.block_zones;
-        let bounds = (set.len() > SHORT_LIST).then(|| zones.union(0..zones.len()).0).flatten();
-        let digests = bounds.map_or(set.digests(), |(min, max)| set.digests_between(min, max));
+        let index = self.footer.column(column);
+        let digests = match test {
+            Test::In(set) if set.len() > SHORT_LIST => {
+                let bounds = index.block_zones.union(0..index.block_zones.len()).0;
+                bounds.map_or(&[][..], |(min, max)| set.digests_between(min, max))
+            }
+            _ => test.looked_up().map_or(&[][..], |set| set.digests()),
+        };
         Ok(self.filter(&index.file_filter)?.held(digests))
     }
 
@@ -87,7 +88,7 @@ impl MappedFile<'_> {
         mask: u64,
     ) -> Result<u64> {
         holding(mask, digests, |bit| {
-            self.filter(&self.footer.columns[column].block_filters[first + bit])
+            self.filter(&self.footer.column(column).block_filters[first + bit])
         })
     }
 
@@ -99,7 +100,7 @@ impl MappedFile<'_> {
         block: usize,
         mask: u64,
     ) -> Result<u64> {
-        let held = self.filter(&self.footer.columns[column].block_filters[block])?.held(digests);
+        let held = self.filter(&self.footer.column(column).block_filters[block])?.held(digests);
         self.probe_segments_for(column, &held, block, mask)
     }
 
@@ -114,7 +115,7 @@ impl MappedFile<'_> {
         if digests.is_empty() {
             return Ok(0);
         }
-        let bytes = self.footer.columns[column].segment_filters[block].read(&self.bytes)?;
+        let bytes = self.footer.column(column).segment_filters[block].read(&self.bytes)?;
         let filters = Filters::parse(bytes, self.footer.segments_of(block).len())?;
         holding(mask, digests, |bit| filters.get(bit))
     }

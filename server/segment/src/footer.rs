@@ -2,15 +2,18 @@
 
 use std::{
     ops::Range,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use tamis_vector::{
-    Zones, hash,
+    Kind, MAX_SEGMENTS_PER_BLOCK, Total, Zones, hash,
     wire::{self, Reader},
 };
 
-use crate::{Error, MALFORMED, MAX_SEGMENTS_PER_BLOCK, Result};
+use crate::{Error, MALFORMED, Result};
 
 const MAGIC: &[u8; 4] = b"TMIS";
 /// 0 until the format is frozen.
@@ -21,17 +24,21 @@ pub(crate) const TRAILER_BYTES: usize = 24;
 const SHAPE_SECTION: u8 = 1;
 const COLUMN_SECTION: u8 = 2;
 
+#[derive(Default)]
 pub struct Footer {
     /// The first row of each segment, then the row count.
     pub(crate) segment_starts: Vec<i64>,
     /// The first segment of each block, then the segment count.
     pub(crate) block_starts: Vec<i64>,
     pub columns: Vec<ColumnIndex>,
+    /// Stands for the columns that were added to the table later.
+    pub(crate) absent: OnceLock<Box<ColumnIndex>>,
 }
 
 pub struct ColumnIndex {
     pub block_zones: Zones,
     pub segment_zones: Zones,
+    pub block_totals: Vec<Total>,
     pub(crate) file_filter: Extent,
     /// Each has one extent per block.
     pub(crate) chunks: Vec<Extent>,
@@ -41,8 +48,8 @@ pub struct ColumnIndex {
 
 /// Checksummed bytes of the file.
 pub(crate) struct Extent {
-    range: Range<usize>,
-    checksum: u64,
+    pub range: Range<usize>,
+    pub checksum: u64,
     verified: AtomicBool,
 }
 
@@ -53,6 +60,10 @@ impl Extent {
         let range = file.len()..file.len() + bytes.len();
         file.extend_from_slice(bytes);
         Self { range, checksum: hash::digest(bytes), verified: AtomicBool::new(false) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.range.len()
     }
 
     #[inline]
@@ -86,6 +97,17 @@ impl Footer {
         self.segment_starts[self.segment_count()] as usize
     }
 
+    /// A column that the file lacks is all NULL.
+    #[inline]
+    pub fn column(&self, column: usize) -> &ColumnIndex {
+        let absent = || Box::new(ColumnIndex::all_null(self.block_count(), self.segment_count()));
+        self.columns.get(column).unwrap_or_else(|| self.absent.get_or_init(absent))
+    }
+
+    pub(crate) fn block_rows(&self, block: usize) -> usize {
+        self.rows_of(block, 0..self.segments_of(block).len()).len()
+    }
+
     /// A block's segments, numbered within the file.
     #[inline]
     pub fn segments_of(&self, block: usize) -> Range<usize> {
@@ -111,6 +133,10 @@ impl Footer {
             put_section(COLUMN_SECTION, file, |out| {
                 column.block_zones.encode(out);
                 column.segment_zones.encode(out);
+                for &Total { sum, values } in &column.block_totals {
+                    out.extend(sum.to_le_bytes());
+                    out.extend(values.to_le_bytes());
+                }
                 let lists = [&column.chunks, &column.block_filters, &column.segment_filters];
                 for Extent { range, checksum, .. } in
                     lists.into_iter().flatten().chain([&column.file_filter])
@@ -127,8 +153,8 @@ impl Footer {
         file.extend(MAGIC);
     }
 
-    /// Reads the footer from the end of a whole file.
-    pub(crate) fn decode(file: &[u8]) -> Result<Self> {
+    /// Reads the footer from the end of a file, or of enough of its last bytes.
+    pub fn decode(file: &[u8]) -> Result<Self> {
         let (body, trailer) =
             file.split_last_chunk::<TRAILER_BYTES>().ok_or(Error::NotASegmentFile)?;
         let mut trailer = Reader(trailer);
@@ -141,7 +167,7 @@ impl Footer {
         }
         let mut reader = Reader(Extent { range, checksum, verified: false.into() }.read(body)?);
 
-        let mut footer = Self { segment_starts: vec![], block_starts: vec![], columns: vec![] };
+        let mut footer = Self::default();
         while !reader.0.is_empty() {
             let (tag, length) = (reader.u8()?, reader.count()?);
             let mut section = Reader(reader.bytes(length)?);
@@ -176,12 +202,39 @@ impl Footer {
 impl ColumnIndex {
     fn decode(reader: &mut Reader<'_>) -> Result<Self> {
         let (block_zones, segment_zones) = (Zones::decode(reader)?, Zones::decode(reader)?);
+        let total = |_| {
+            let sum = i128::from_le_bytes(reader.items(1)?[0]);
+            Ok(Total { sum, values: u32::from_le_bytes(reader.items(1)?[0]) })
+        };
+        let block_totals = (0..block_zones.len()).map(total).collect::<Result<_>>()?;
         let mut extents = || -> Result<Vec<Extent>> {
             (0..block_zones.len()).map(|_| Extent::decode(reader)).collect()
         };
         let (chunks, block_filters, segment_filters) = (extents()?, extents()?, extents()?);
         let file_filter = Extent::decode(reader)?;
-        Ok(Self { block_zones, segment_zones, file_filter, chunks, block_filters, segment_filters })
+        Ok(Self {
+            block_zones,
+            segment_zones,
+            block_totals,
+            file_filter,
+            chunks,
+            block_filters,
+            segment_filters,
+        })
+    }
+
+    fn all_null(blocks: usize, segments: usize) -> Self {
+        let zones = |count| Zones::new(Kind::Words, vec![(None, true); count]);
+        let empty = |_| Extent::append(&[], &mut Vec::new());
+        Self {
+            block_zones: zones(blocks),
+            segment_zones: zones(segments),
+            block_totals: vec![Total::default(); blocks],
+            file_filter: empty(0),
+            chunks: Vec::new(),
+            block_filters: (0..blocks).map(empty).collect(),
+            segment_filters: (0..blocks).map(empty).collect(),
+        }
     }
 }
 

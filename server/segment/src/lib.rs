@@ -7,23 +7,27 @@
 //! No stored byte is used before its checksum has been verified. `docs/format.md` has the layout.
 
 mod chunk;
+mod column;
+mod distinct;
 mod file;
 mod footer;
 mod membership;
+mod parts;
 mod rows;
+mod stored;
 mod writer;
 
 #[cfg(test)]
 mod tests;
 
-pub use chunk::Chunk;
-pub use file::{MappedFile, SegmentFile};
+pub use chunk::{Chunk, without_repeats};
+pub use column::EncodedColumn;
+pub use file::{MappedFile, SegmentFile, map};
 pub use footer::{ColumnIndex, Footer};
+pub use parts::FileFilter;
 pub use rows::Rows;
-pub use writer::{EncodedColumn, FileWriter, block_rows};
-
-/// The segments of a block fit the bits of one mask.
-pub const MAX_SEGMENTS_PER_BLOCK: usize = 64;
+pub use stored::{StoredBlock, Usage};
+pub use writer::FileWriter;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

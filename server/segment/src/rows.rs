@@ -98,12 +98,27 @@ impl Rows {
 
     /// This selection without `subset`.
     pub fn without(&self, subset: &Self) -> Self {
+        if subset.is_empty() {
+            return self.clone();
+        }
         let mut next = 0;
         self.filter(|row| {
             let in_subset = next < subset.len() && subset.get(next) == row;
             next += usize::from(in_subset);
             !in_subset
         })
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        if self.is_empty() || other.is_empty() {
+            return if self.is_empty() { other } else { self };
+        }
+        let mut list = self.into_list();
+        list.extend(other.into_list());
+        // The stable sort merges two ascending runs in one pass.
+        list.sort();
+        list.dedup();
+        Self::List(list)
     }
 
     /// Updates each target from the item of the row at the same position.

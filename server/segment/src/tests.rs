@@ -1,7 +1,10 @@
-use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
-use tamis_vector::{Kind, Predicate, Scalar, Strings, Test, ValueSet, Vector, first_bits};
+use std::{collections::BTreeSet, sync::Arc};
 
-use crate::{EncodedColumn, FileWriter, Result, Rows, SegmentFile};
+use arrow::datatypes::DataType;
+use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use tamis_vector::{Kind, Needle, Predicate, Scalar, Strings, Test, ValueSet, Vector, first_bits};
+
+use crate::{EncodedColumn, FileWriter, Result, Rows, SegmentFile, without_repeats};
 
 const ROWS: usize = 600;
 const SEGMENT_ROWS: usize = 37;
@@ -9,6 +12,10 @@ const SEGMENT_ROWS: usize = 37;
 fn random_column(rng: &mut StdRng) -> Vector {
     let distinct = *[1, 3, 200, 100_000].choose(rng).unwrap();
     let mut words: Vec<i64> = (0..ROWS).map(|_| rng.random_range(0..distinct)).collect();
+    if rng.random_bool(0.3) {
+        let common = words[0];
+        words.iter_mut().filter(|_| rng.random_bool(0.9)).for_each(|word| *word = common);
+    }
     if rng.random_bool(0.3) {
         words.sort_unstable();
     }
@@ -19,7 +26,10 @@ fn random_column(rng: &mut StdRng) -> Vector {
         }
         1 => words.iter().map(|&word| word.wrapping_pow(11) ^ i64::MIN).collect::<Vec<_>>().into(),
         _ => {
-            let text = |word: &i64| format!("{word}/path").repeat(*word as usize % 13);
+            let text = |word: &i64| {
+                format!("{word}/pâth{}", char::from(b' ' + (word % 97 % 95) as u8))
+                    .repeat(*word as usize % 13)
+            };
             Vector::from(words.iter().map(text).collect::<Strings>())
         }
     };
@@ -29,7 +39,7 @@ fn random_column(rng: &mut StdRng) -> Vector {
 
 fn file_bytes(column: &Vector) -> Vec<u8> {
     let mut writer = FileWriter::new(1, SEGMENT_ROWS);
-    writer.push_block(ROWS, vec![EncodedColumn::new(column, SEGMENT_ROWS, true)]);
+    writer.push_block(ROWS, vec![EncodedColumn::new(column, SEGMENT_ROWS, &DataType::Int64)]);
     writer.finish().0
 }
 
@@ -51,6 +61,17 @@ fn random_test(column: &Vector, rng: &mut StdRng) -> Test {
         let range = Test::Texts { low: texts[0].into(), high: texts.get(1).map(|t| t.to_vec()) };
         (ValueSet::of_texts(texts), range)
     };
+    let text = column.text(rows[0]);
+    if !text.is_empty() && rng.random_bool(0.4) {
+        let piece = &text[rng.random_range(0..text.len())..];
+        let piece = &piece[..rng.random_range(1..=piece.len().min(Needle::MAX_BYTES))];
+        let needle = Needle::new(piece, false);
+        let texts = || (0..ROWS).map(|row| column.text(row));
+        assert!(
+            texts().all(|text| needle.is_in(text) == text.windows(piece.len()).any(|w| w == piece))
+        );
+        return Test::Contains { needle: Arc::new(needle), truth: rng.random_bool(0.5) };
+    }
     let tests = [Test::Null, Test::NotNull, range, Test::In(set.clone()), Test::NotIn(set)];
     tests.choose(rng).unwrap().clone()
 }
@@ -64,20 +85,24 @@ fn passes(test: &Test, value: Option<Scalar<'_>>) -> bool {
         Test::Texts { low, high } => {
             value >= Scalar::Text(low) && high.as_ref().is_none_or(|h| value < Scalar::Text(h))
         }
-        Test::In(set) => set.iter().any(|member| member == value),
+        Test::Contains { needle, truth } => {
+            matches!(value, Scalar::Text(text) if needle.is_in(text) == *truth)
+        }
+        Test::In(set) | Test::HasAny(set) => set.iter().any(|member| member == value),
         Test::NotIn(set) => set.iter().all(|member| member != value),
     }
 }
 
 #[test]
 fn reads_filters_and_statistics_agree_with_the_plain_column() {
-    for seed in 0..150 {
+    for seed in 0..400 {
         let mut rng = StdRng::seed_from_u64(seed);
         let column = random_column(&mut rng);
         let bytes = file_bytes(&column);
         let file = open(&bytes).unwrap();
-        let mapped = file.with_bytes(bytes.into());
-        let chunk = mapped.chunk(0, 0).unwrap();
+        let (mapped, stored) =
+            (file.with_bytes(bytes.clone().into()), file.with_bytes(bytes.into()).block(0, 1));
+        let chunk = stored.chunk(0, column.kind()).unwrap();
         let share = *[0.01, 0.5].choose(&mut rng).unwrap();
         let sparse = Rows::Range(0..ROWS).filter(|_| rng.random_bool(share));
 
@@ -89,6 +114,11 @@ fn reads_filters_and_statistics_agree_with_the_plain_column() {
                 let read = entries.take(&positions);
                 assert!((0..rows.len()).all(|at| read.get(at) == expected.get(at)), "seed {seed}");
             }
+            let values = |rows: Rows| -> BTreeSet<_> {
+                rows.into_list().into_iter().map(|row| column.get(row as usize)).collect()
+            };
+            let once = without_repeats(std::slice::from_ref(&chunk), rows.clone());
+            assert_eq!(values(once), values(rows.clone()), "seed {seed}");
             let (mut stored, mut plain) = (vec![0; rows.len()], vec![0; rows.len()]);
             chunk.add_weighted(&rows, 3, &mut stored);
             expected.add_weighted(0..rows.len(), 3, &mut plain);
@@ -104,9 +134,9 @@ fn reads_filters_and_statistics_agree_with_the_plain_column() {
                     &segments,
                     first_bits(segments.len()),
                     &|_| &file.footer.columns[0].segment_zones,
-                    &mut |_, set, mask| {
+                    &mut |_, test, mask| {
                         mapped
-                            .probe_segments(0, &mapped.probe_file(0, set).unwrap(), 0, mask)
+                            .probe_segments(0, &mapped.probe_file(0, test).unwrap(), 0, mask)
                             .unwrap()
                     },
                 );
@@ -130,7 +160,7 @@ fn a_flipped_or_cut_file_is_refused_or_read_rightly() {
         assert!(open(&bytes[..at]).is_err());
         bytes[at] ^= 1 << rng.random_range(0..8);
         let Ok(file) = open(&bytes) else { continue };
-        if let Ok(chunk) = file.with_bytes(bytes.into()).chunk(0, 0) {
+        if let Ok(chunk) = file.with_bytes(bytes.into()).block(0, 1).chunk(0, Kind::Words) {
             assert_eq!(chunk.read(&Rows::Range(0..ROWS)).words(), column.words());
         }
     }

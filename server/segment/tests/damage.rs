@@ -8,9 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use arrow::datatypes::DataType;
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
-use tamis_segment::{EncodedColumn, FileWriter, Result, Rows, SegmentFile, block_rows};
-use tamis_vector::{Kind, Strings, ValueSet, Vector, first_bits};
+use tamis_segment::{EncodedColumn, FileWriter, Result, Rows, SegmentFile};
+use tamis_vector::{Kind, Strings, Test, ValueSet, Vector, block_rows, first_bits};
 
 const COLUMNS: usize = 3;
 const QUICK_SEEDS: u64 = 12;
@@ -33,8 +34,9 @@ fn random_file(rng: &mut StdRng) -> Vec<u8> {
     let mut writer = FileWriter::new(COLUMNS, segment_rows);
     for _ in 0..rng.random_range(1..=3) {
         let rows = rng.random_range(1..=block_rows(segment_rows).min(300));
-        let encode =
-            |column| EncodedColumn::new(&random_column(column, rows, rng), segment_rows, true);
+        let encode = |column| {
+            EncodedColumn::new(&random_column(column, rows, rng), segment_rows, &DataType::Int64)
+        };
         writer.push_block(rows, (0..COLUMNS).map(encode).collect());
     }
     writer.finish().0
@@ -61,7 +63,8 @@ fn spoil(sound: &[u8], rng: &mut StdRng) -> Vec<u8> {
 fn read_everything(path: &Path) -> Result<Vec<Option<String>>> {
     let file = SegmentFile::open(path.into())?;
     let (footer, mut answers) = (&file.footer, Vec::new());
-    let mapped = file.with_bytes(file.resident().cloned().map_or_else(|| file.map(), Ok)?);
+    let bytes = file.resident().cloned().map_or_else(|| file.map(), Ok)?;
+    let mapped = file.with_bytes(bytes.clone());
     for (column, index) in footer.columns.iter().enumerate() {
         let zones: Vec<_> = index.block_zones.iter().chain(index.segment_zones.iter()).collect();
         answers.push(Some(format!("{zones:?}")));
@@ -74,7 +77,8 @@ fn read_everything(path: &Path) -> Result<Vec<Option<String>>> {
         for block in 0..footer.block_count() {
             let segments = footer.segments_of(block).len();
             let rows = Rows::Range(footer.rows_of(block, 0..segments));
-            answers.push(mapped.chunk(column, block).ok().map(|chunk| {
+            let stored = file.with_bytes(bytes.clone()).block(block, COLUMNS);
+            answers.push(stored.chunk(column, index.block_zones.kind()).ok().map(|chunk| {
                 let (values, mut hashes) = (chunk.read(&rows), vec![0; rows.len()]);
                 chunk.add_weighted(&rows, 3, &mut hashes);
                 format!(
@@ -84,7 +88,7 @@ fn read_everything(path: &Path) -> Result<Vec<Option<String>>> {
             }));
             let probe =
                 |held: Vec<u64>| mapped.probe_segments(column, &held, block, first_bits(segments));
-            let probed = mapped.probe_file(column, &set).and_then(probe);
+            let probed = mapped.probe_file(column, &Test::In(set.clone())).and_then(probe);
             answers.push(probed.ok().map(|mask| mask.to_string()));
         }
     }

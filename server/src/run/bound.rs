@@ -76,7 +76,7 @@ pub async fn share(
     let sketch = sketch.ok_or_else(|| Error::Internal("there is no sketch to share".into()))?;
     let budget = scan.allowance.budget.clone();
     let shard = move || {
-        Ok(Shards::Totals(Arc::new(Totals::new(&sketch, command.leaders as usize, &budget)?)))
+        Ok(Shards::Scores(Arc::new(Totals::new(&sketch, command.leaders as usize, &budget)?)))
     };
     scan.allowance.call(Spread::Serial, shard).await
 }
@@ -98,5 +98,5 @@ pub async fn repeats(scan: &Arc<Scan>, command: internal::Repeats) -> Result<Sha
     let filled = repeats.clone();
     let flush = move |writer| Ok(filled.flush(writer)?);
     scan.allowance.consume(Spread::Parallel, writers, flush).await?;
-    Ok(Shards::Repeats(repeats))
+    Ok(Shards::Scores(repeats))
 }

@@ -7,10 +7,7 @@ use dashmap::DashMap;
 use futures::{StreamExt, TryFutureExt, future::try_join_all, stream::BoxStream};
 use prost::Message;
 use quick_cache::sync::Cache;
-use tamis_aggregate::{
-    Accumulator, ShardStore,
-    bound::{Repeats, Totals},
-};
+use tamis_aggregate::{Accumulator, ShardStore, bound::ShardedScores};
 use tamis_common::{Error, Result, program::Program, rpc};
 use tamis_proto::internal::{Exchange, Page, Peer, PullRequest, segments_client::SegmentsClient};
 use tonic::Status;
@@ -25,23 +22,21 @@ const PEER_CONNECTIONS: usize = 1024;
 #[derive(Clone)]
 pub enum Shards {
     Groups(Arc<Program>, Arc<Accumulator>),
-    Repeats(Arc<Repeats>),
-    Totals(Arc<Totals>),
+    Scores(Arc<dyn ShardedScores>),
 }
 
 impl Shards {
     pub fn last_stage(&self) -> usize {
         match self {
             Self::Groups(_, accumulator) => accumulator.main_stage(),
-            Self::Repeats(_) | Self::Totals(_) => 0,
+            Self::Scores(_) => 0,
         }
     }
 
     fn store(&self, stage: u32) -> &ShardStore {
         match self {
             Self::Groups(_, accumulator) => accumulator.store(stage as usize),
-            Self::Repeats(repeats) => &repeats.store,
-            Self::Totals(totals) => &totals.store,
+            Self::Scores(scores) => &scores.tally().store,
         }
     }
 }

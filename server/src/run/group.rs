@@ -8,22 +8,23 @@ use std::{
     },
 };
 
-use tamis_aggregate::{Accumulator, Boundary, Groups, Order, Partial, bound::Candidates};
+use tamis_aggregate::{Accumulator, Boundary, Order, Partial, bound::Candidates};
 use tamis_common::{
     Result, Spread,
     program::{Program, Shortcut, tuning},
 };
 use tamis_proto::internal::{Crowded, Group, Hold, reply::Outcome};
 use tamis_segment::Rows;
-use tamis_vector::{Vector, set_bits};
+use tamis_vector::{Predicate, Vector};
 
 use super::{
-    Replies,
+    Replies, examples,
     exchange::Shards,
     replies::{ending, messages_of},
     session::Round,
+    summary,
 };
-use crate::scan::{Block, Morsel, Scan};
+use crate::scan::{Block, Scan};
 
 /// The columns of this many rows stay in a core's own cache.
 const BATCH_ROWS: usize = 8 << 10;
@@ -35,16 +36,23 @@ const FEW_GROUPS_BYTES: usize = 4 << 20;
 /// With this many groups and this many rows still to come, two passes over hashes beat one over keys.
 const CROWDED_GROUPS: usize = 4 << 10;
 const CROWDED_ROWS: usize = 256 << 10;
+/// The same where keys or values are texts, which cost far more to group than to hash.
+const CROWDED_TEXT_ROWS: usize = 32 << 10;
+/// Giving up wastes what a worker has grouped, so that must be a small share.
+const CROWDED_ROWS_PER_ROW_DONE: usize = 4;
 
 struct Pass {
     scan: Arc<Scan>,
     program: Arc<Program>,
     accumulator: Arc<Accumulator>,
     candidates: Option<Candidates>,
+    /// Holds for the only rows that are wanted.
+    lookup: Option<Predicate>,
     /// The keys that the order starts with, and the worst of them that can still win.
     leading: Option<(Vec<usize>, Boundary)>,
     reads_texts: bool,
     give_up_if_crowded: bool,
+    crowded_rows: usize,
     crowded: OnceLock<Crowded>,
     rows_read: AtomicUsize,
     rows_passed: AtomicUsize,
@@ -54,20 +62,29 @@ struct Worker {
     partial: Partial,
     /// How many groups it had when it last moved the boundary.
     groups_at_boundary: usize,
+    repeats_dropped: usize,
 }
 
 impl Pass {
     fn visit(&self, worker: &mut Worker, index: usize) -> Result<ControlFlow<()>> {
-        if let Some(summary) = self.summary(&self.scan.morsels[index])? {
-            self.scan.count_summarised(&self.scan.morsels[index]);
-            self.accumulator.add_summary(&mut worker.partial, &summary)?;
-            return Ok(ControlFlow::Continue(()));
-        }
-        let (block, mut rows) = self.scan.read_again(index)?;
-        self.rows_read.fetch_add(self.scan.rows_in(&self.scan.morsels[index]), Relaxed);
+        let (scan, grouping) = (&self.scan, self.program.grouped()?);
+        let morsel = &scan.morsels[index];
+        let (block, mut rows) = match &self.lookup {
+            None => scan.read_again(index)?,
+            Some(lookup) => match scan.narrow_to(*morsel, lookup)? {
+                morsel if morsel.segments.some == 0 => return Ok(ControlFlow::Continue(())),
+                morsel => scan.read_part(&morsel, Some(lookup))?,
+            },
+        };
+        self.rows_read.fetch_add(scan.rows_in(morsel), Relaxed);
         self.rows_passed.fetch_add(rows.len(), Relaxed);
         if let Some(candidates) = &self.candidates {
             rows = self.scan.keys(&block)?.select(&rows, candidates)?;
+        }
+        if let Some(columns) = grouping.needed_once.as_ref().filter(|_| !rows.is_empty()) {
+            let before = rows.len();
+            rows = block.without_repeats(columns, rows)?;
+            worker.repeats_dropped += before - rows.len();
         }
         let mut first = 0;
         while first < rows.len() {
@@ -76,33 +93,12 @@ impl Pass {
                 first..rows.len().min(first + if is_large { LARGE_BATCH_ROWS } else { BATCH_ROWS });
             first = batch.end;
             self.add(worker, &block, rows.slice(batch))?;
-            if self.give_up_if_crowded && self.is_crowded(&worker.partial) {
+            if self.give_up_if_crowded && self.is_crowded(worker)? {
                 return Ok(ControlFlow::Break(()));
             }
             self.scan.allowance.control.check()?;
         }
         Ok(ControlFlow::Continue(()))
-    }
-
-    /// A morsel's totals, if its statistics give them.
-    fn summary(&self, morsel: &Morsel) -> Result<Option<Groups>> {
-        let grouping = self.program.grouped()?;
-        if !grouping.keys.is_empty() || morsel.segments.some != morsel.segments.all {
-            return Ok(None);
-        }
-        let (footer, block) = (self.scan.footer(morsel), morsel.block as usize);
-        let segments = footer.segments_of(block);
-        Ok(grouping.aggregation.summarise(self.scan.rows_in(morsel), |input| {
-            let input = Some(&grouping.inputs[input]).filter(|input| input.filter.is_none())?;
-            let index = &footer.columns[input.value.column()?];
-            Some(if morsel.segments.all.count_ones() as usize == segments.len() {
-                index.block_zones.get(block)
-            } else {
-                index
-                    .segment_zones
-                    .union(set_bits(morsel.segments.all).map(|bit| segments.start + bit))
-            })
-        }))
     }
 
     fn add(&self, worker: &mut Worker, block: &Block<'_>, mut rows: Rows) -> Result<()> {
@@ -137,21 +133,23 @@ impl Pass {
         Ok(())
     }
 
-    fn is_crowded(&self, partial: &Partial) -> bool {
+    fn is_crowded(&self, Worker { partial, repeats_dropped, .. }: &Worker) -> Result<bool> {
         let (read, passed) = (self.rows_read.load(Relaxed), self.rows_passed.load(Relaxed));
         let expected_rows = (passed as f64 / read as f64 * self.scan.rows as f64) as usize;
         let limit = self.program.order.as_ref().map_or(0, |order| order.limit);
         let is_large = partial.group_count() > CROWDED_GROUPS.max(2 * limit)
             || partial.heap_bytes() > FEW_GROUPS_BYTES
             || self.accumulator.is_sharded();
-        let is_early = expected_rows > CROWDED_ROWS.max(2 * passed);
+        let (groups, rows) = partial.reduction();
+        let is_early = expected_rows > self.crowded_rows.max(CROWDED_ROWS_PER_ROW_DONE * rows);
         if (is_large && is_early) || self.scan.diagnostics.assume_large {
-            let (groups, rows) = partial.reduction();
-            let nearly_unique = rows >= CROWDED_GROUPS && groups > rows - rows / 200;
-            self.crowded
-                .get_or_init(|| Crowded { nearly_unique, expected_rows: expected_rows as u64 });
+            let nearly_unique =
+                rows >= CROWDED_GROUPS && groups + rows / 200 > rows + repeats_dropped;
+            let (expected_rows, examples) =
+                (expected_rows as u64, examples::offer(&self.program, partial)?);
+            self.crowded.get_or_init(|| Crowded { nearly_unique, expected_rows, examples });
         }
-        self.crowded.get().is_some()
+        Ok(self.crowded.get().is_some())
     }
 }
 
@@ -180,6 +178,8 @@ pub async fn run(
         _ => None,
     };
     let accumulator = accumulator_for(scan, &program)?;
+    let reads_texts = program.grouped()?.reads_texts(&program.column_types);
+    let lookup = command.only_values.map(|values| examples::predicate(&program, &values));
     let pass = Arc::new(Pass {
         scan: scan.clone(),
         program: program.clone(),
@@ -187,26 +187,35 @@ pub async fn run(
         candidates: command.only.map(|only| Candidates::new(only.bits, &only.buckets)),
         leading,
         // A pass that may give up should find that out early.
-        reads_texts: !command.give_up_if_crowded
-            && program.grouped()?.reads_texts(&program.column_types),
+        reads_texts: reads_texts && !command.give_up_if_crowded,
         give_up_if_crowded: command.give_up_if_crowded,
+        crowded_rows: if reads_texts { CROWDED_TEXT_ROWS } else { CROWDED_ROWS },
+        lookup: lookup.transpose()?,
         crowded: OnceLock::new(),
         rows_read: 0.into(),
         rows_passed: 0.into(),
     });
-    let shared = pass.clone();
-    let step = move |worker: &mut Option<Worker>, index| {
-        let new = || Worker { partial: shared.accumulator.partial(), groups_at_boundary: 0 };
-        shared.visit(worker.get_or_insert_with(new), index)
-    };
     scan.start_pass();
-    let workers =
-        scan.allowance.for_each(scan.spread_for(scan.rows), scan.morsels.len(), step).await?;
-    if let Some(&crowded) = pass.crowded.get() {
-        return Ok(Round::Reply(ending(Outcome::Crowded(crowded))));
+    let (summarised, unread) = summary::take(scan, &program, &accumulator).await?;
+    let morsels = || unread.iter().map(|&index| &scan.morsels[index]);
+    let spread = scan.spread_for(morsels().map(|morsel| scan.rows_in(morsel)).sum());
+    scan.fetch(morsels()).await?;
+    let (shared, count) = (pass.clone(), unread.len());
+    let step = move |worker: &mut Option<Worker>, index: usize| {
+        let new = || Worker {
+            partial: shared.accumulator.partial(),
+            groups_at_boundary: 0,
+            repeats_dropped: 0,
+        };
+        shared.visit(worker.get_or_insert_with(new), unread[index])
+    };
+    let workers = scan.allowance.for_each(spread, count, step).await?;
+    if let Some(crowded) = pass.crowded.get() {
+        return Ok(Round::Reply(ending(Outcome::Crowded(crowded.clone()))));
     }
 
-    let partials: Vec<Partial> = workers.into_iter().map(|worker| worker.partial).collect();
+    let partials: Vec<Partial> =
+        workers.into_iter().map(|worker| worker.partial).chain(summarised).collect();
     let groups: usize = partials.iter().map(Partial::group_count).sum();
     let bytes: usize = partials.iter().map(Partial::heap_bytes).sum();
     if accumulator.is_sharded() || groups > FEW_GROUPS || bytes > FEW_GROUPS_BYTES {

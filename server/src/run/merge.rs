@@ -52,20 +52,11 @@ pub async fn stage(
     replies: &Replies,
 ) -> Result<Reply> {
     match shards.clone() {
-        Shards::Repeats(repeats) => {
-            let counted = repeats.clone();
-            scan.allowance
-                .map(spread_of(scan), owned.count(), move |index| {
-                    Ok(counted.count(owned.shard(index))?)
-                })
-                .await?;
-            Ok(bound::reply_with(repeats.leaders()))
-        }
-        Shards::Totals(totals) => {
-            let added = totals.clone();
-            let add_up = move |index| Ok(added.add_up(owned.shard(index))?);
-            scan.allowance.map(spread_of(scan), owned.count(), add_up).await?;
-            Ok(bound::reply_with(totals.leaders()))
+        Shards::Scores(scores) => {
+            let shared = scores.clone();
+            let score = move |index| Ok(shared.score(owned.shard(index))?);
+            scan.allowance.map(spread_of(scan), owned.count(), score).await?;
+            Ok(bound::reply_with(scores.tally().leaders()))
         }
         Shards::Groups(_, accumulator) if stage < accumulator.main_stage() => {
             let shared = accumulator.clone();

@@ -1,18 +1,20 @@
 //! Runs the fragments that arrive on a broker's stream, a round at a time.
 
 mod bound;
+mod examples;
 mod exchange;
 mod group;
 mod merge;
 mod replies;
 mod select;
 mod session;
+mod summary;
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use quick_cache::{Weighter, sync::Cache};
-use tamis_common::{Compute, Error, catalog::Catalog, program::Program, rpc::Dialer};
+use tamis_common::{Compute, Error, program::Program, rpc::Dialer};
 use tamis_proto::internal::{Command, Reply};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -27,14 +29,16 @@ use session::Session;
 const PROGRAMS_BYTES: u64 = 4 << 20;
 const PROGRAM_BYTES: u64 = 1 << 10;
 
+/// A table id and an encoded fragment.
+type ProgramKey = (String, Bytes);
+
 /// What all fragments on this server share.
 pub struct Node {
     pub holdings: Holdings,
     pub compute: Compute,
     pub exchanges: Exchanges,
     pub draining: CancellationToken,
-    /// By table id and encoded fragment.
-    programs: Cache<(String, Bytes), Arc<Program>, ByLength>,
+    programs: Cache<ProgramKey, Arc<Program>, ByLength>,
     /// Each running fragment holds a clone.
     running: Arc<()>,
 }
@@ -42,16 +46,16 @@ pub struct Node {
 #[derive(Clone)]
 struct ByLength;
 
-impl Weighter<(String, Bytes), Arc<Program>> for ByLength {
-    fn weight(&self, (_, fragment): &(String, Bytes), _: &Arc<Program>) -> u64 {
+impl Weighter<ProgramKey, Arc<Program>> for ByLength {
+    fn weight(&self, (_, fragment): &ProgramKey, _: &Arc<Program>) -> u64 {
         PROGRAM_BYTES + fragment.len() as u64
     }
 }
 
 impl Node {
-    pub fn new(catalog: Arc<Catalog>, compute: Compute, dialer: Dialer) -> Self {
+    pub fn new(holdings: Holdings, compute: Compute, dialer: Dialer) -> Self {
         Self {
-            holdings: Holdings::new(catalog),
+            holdings,
             compute,
             exchanges: Exchanges::new(dialer),
             draining: CancellationToken::new(),

@@ -44,6 +44,7 @@ async fn first_rows(scan: &Arc<Scan>, limit: usize, replies: &Replies) -> Result
             rows += scan.rows_in(&scan.morsels[next]);
             next += 1;
         }
+        scan.fetch(scan.morsels[first..next].iter()).await?;
         let (worker, wanted) = (scan.clone(), wanted.clone());
         let step = move |index: usize| {
             let mut morsel = worker.morsels[first + index];
@@ -85,7 +86,7 @@ impl BestFirst {
 
     fn best_in_block(&self, morsel: &Morsel, column: usize) -> Option<Scalar<'_>> {
         self.best(
-            &self.scan.footer(morsel).columns[column].block_zones,
+            &self.scan.footer(morsel).column(column).block_zones,
             morsel.block as usize,
             column,
         )
@@ -117,10 +118,8 @@ impl BestFirst {
         };
 
         let footer = self.scan.footer(&morsel);
-        let (zones, first) = (
-            &footer.columns[column].segment_zones,
-            footer.segments_of(morsel.block as usize).start,
-        );
+        let (zones, first) =
+            (&footer.column(column).segment_zones, footer.segments_of(morsel.block as usize).start);
         let mut ranked: Vec<_> = set_bits(morsel.segments.some)
             .map(|bit| (self.best(zones, first + bit, column), bit))
             .collect();
@@ -148,8 +147,9 @@ impl BestFirst {
         if morsel.segments.some == 0 {
             return Ok(());
         }
-        let ((block, mut rows), sort_keys) =
-            (self.scan.read_part(morsel)?, self.scan.program.sort_keys());
+        let may_win = self.column.and_then(|column| self.top.boundary.as_predicate(column));
+        let (block, mut rows) = self.scan.read_part(morsel, may_win.as_ref())?;
+        let sort_keys = self.scan.program.sort_keys();
         if sort_keys.len() > 1 && self.top.boundary.is_set() && !sort_keys[0].compiled.is_volatile {
             rows = rows
                 .take(&self.top.boundary.admitted(&[block.key(&sort_keys[0], &rows)?], rows.len()));

@@ -12,15 +12,14 @@ use tamis_common::{
     expr::Compiled,
     program::{Evaluator, Form, Input, RowExpr, true_positions},
 };
-use tamis_segment::{Chunk, MappedFile, Rows};
-use tamis_vector::{Predicate, Vector, simd};
+use tamis_segment::{Chunk, Rows, StoredBlock};
+use tamis_vector::{Kind, Predicate, Test, Vector, simd};
 
 use crate::holdings::HeldFile;
 
 pub struct Block<'a> {
     file: &'a HeldFile,
-    mapped: MappedFile<'a>,
-    number: usize,
+    stored: StoredBlock<'a>,
     types: &'a [DataType],
     evaluator: Evaluator<'a>,
 }
@@ -35,26 +34,24 @@ impl<'a> Block<'a> {
         types: &'a [DataType],
         evaluator: Evaluator<'a>,
     ) -> Result<Self> {
-        Ok(Self { file, mapped: file.mapped()?, number, types, evaluator })
+        Ok(Self { file, stored: file.mapped()?.block(number, types.len()), types, evaluator })
     }
 
     pub(super) fn chunk(&self, column: usize) -> Result<Chunk<'_>> {
-        self.file.checked(self.mapped.chunk(column, self.number))
+        self.file.checked(self.stored.chunk(column, Kind::of(&self.types[column])?))
     }
 
     /// The rows among `rows` for which `predicate` is TRUE.
     pub fn passing(&self, predicate: &Predicate, opaque: &[Compiled], rows: Rows) -> Result<Rows> {
         match predicate {
             _ if rows.is_empty() => Ok(rows),
-            Predicate::All(parts) => {
-                let passing = |rows, part| self.passing(part, opaque, rows);
-                self.in_order_of_cost(parts, rows.len())?.into_iter().try_fold(rows, passing)
-            }
+            Predicate::All(parts) => self.passing_all(parts, opaque, rows),
             Predicate::Any(parts) => {
-                let failing = parts.iter().try_fold(rows.clone(), |left, part| -> Result<_> {
-                    Ok(left.without(&self.passing(part, opaque, left.clone())?))
-                })?;
-                Ok(rows.without(&failing))
+                parts.iter().try_fold(Rows::NONE, |passed, part| {
+                    // A costly part must not see rows that an earlier one has settled.
+                    let left = if part.is_costly() { rows.without(&passed) } else { rows.clone() };
+                    Ok(passed.union(self.passing(part, opaque, left)?))
+                })
             }
             Predicate::Column { column, test } => Ok(self.chunk(*column)?.filter(test, &rows)),
             Predicate::Opaque(number) => {
@@ -63,26 +60,42 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Puts the tests that are likely to drop the most rows of this block first.
-    fn in_order_of_cost<'p>(
+    /// Runs the tests that are likely to drop the most rows of this block first, and costly ones last.
+    pub fn passing_all<'p>(
         &self,
-        parts: &'p [Predicate],
-        rows: usize,
-    ) -> Result<Vec<&'p Predicate>> {
+        parts: impl IntoIterator<Item = &'p Predicate>,
+        opaque: &[Compiled],
+        rows: Rows,
+    ) -> Result<Rows> {
         /// Fewer rows are tested sooner than the tests are weighed.
         const FEW_ROWS: usize = 2048;
-        let share_of = |part: &'p Predicate| match part {
-            Predicate::Column { column, test } if rows > FEW_ROWS => {
-                Ok((self.chunk(*column)?.expected_share(test), part))
-            }
-            _ => Ok((f32::INFINITY, part)),
+        let parts: Vec<_> = parts.into_iter().collect();
+        let is_weighed = rows.len() > FEW_ROWS && parts.len() > 1;
+        let rank_of = |part: &'p Predicate| -> Result<_> {
+            let rank = match part {
+                // Most searches find little.
+                Predicate::Column { test: Test::Contains { truth: false, .. }, .. } => 3.0,
+                Predicate::Column { .. } if part.is_costly() => 2.0,
+                Predicate::Column { column, test } if is_weighed => {
+                    self.chunk(*column)?.expected_share(test)
+                }
+                _ if part.is_costly() => f32::INFINITY,
+                _ => 1.0,
+            };
+            Ok((rank, part))
         };
-        let mut weighed = parts.iter().map(share_of).collect::<Result<Vec<_>>>()?;
-        weighed.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Ok(weighed.into_iter().map(|(_, part)| part).collect())
+        let mut ranked = parts.into_iter().map(rank_of).collect::<Result<Vec<_>>>()?;
+        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+        ranked.into_iter().try_fold(rows, |rows, (_, part)| self.passing(part, opaque, rows))
     }
 
-    fn positions_where(&self, condition: &Compiled, rows: &Rows) -> Result<Vec<u32>> {
+    /// Keeps at least one of `rows` for each combination of values that they have in `columns`.
+    pub fn without_repeats(&self, columns: &[usize], rows: Rows) -> Result<Rows> {
+        let chunks = columns.iter().map(|&column| self.chunk(column));
+        Ok(tamis_segment::without_repeats(&chunks.collect::<Result<Vec<_>>>()?, rows))
+    }
+
+    pub(super) fn positions_where(&self, condition: &Compiled, rows: &Rows) -> Result<Vec<u32>> {
         let (values, positions) = self.compute(condition, rows)?;
         let true_values = true_positions(&values);
         let Some(positions) = positions.filter(|_| !true_values.is_empty()) else {
@@ -139,7 +152,15 @@ impl<'a> Block<'a> {
                     return Ok(fields);
                 }
             }
-            Form::General => {}
+            Form::Length(column) => return Ok(self.chunk(column)?.read_lengths(rows)),
+            Form::Extraction(column, ref extraction) => {
+                if let Some((texts, positions)) = self.chunk(column)?.read_distinct(rows)
+                    && let Some(parts) = extraction.of(&texts, self.evaluator.control())?
+                {
+                    return Ok(parts.take(&positions));
+                }
+            }
+            Form::Choice(_) | Form::General => {}
         }
         let (values, positions) = self.compute(&expr.compiled, rows)?;
         let values = Vector::from_arrow(&values)?;

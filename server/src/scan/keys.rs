@@ -3,7 +3,7 @@
 use tamis_aggregate::bound::{Candidates, Sketch};
 use tamis_common::{
     Result,
-    program::{Form, RowExpr},
+    program::{Choice, Form, RowExpr},
 };
 use tamis_segment::{Chunk, Rows};
 use tamis_vector::{
@@ -42,33 +42,67 @@ impl Keys<'_> {
         rows: &Rows,
         mut visit: impl FnMut(&[u64], usize) -> Result<()>,
     ) -> Result<()> {
-        let keys = self.exprs.iter().map(|key| match (stored_column(key), key.form) {
-            (Some(column), _) => self
-                .block
-                .chunk(column)
-                .inspect(|chunk| chunk.prefetch_for(rows.len()))
-                .map(Key::Stored),
-            (None, Form::General) => self.block.key(key, rows).map(Key::Computed),
-            (None, _) => Ok(Key::Derived(key)),
-        });
+        let keys = self.exprs.iter().map(|key| self.prepare(key, rows));
         let (keys, mut hashes) = (keys.collect::<Result<Vec<_>>>()?, [0; SLICE_ROWS]);
         for first in (0..rows.len()).step_by(SLICE_ROWS) {
-            let positions = first..rows.len().min(first + SLICE_ROWS);
-            let (slice, hashes) = (rows.slice(positions.clone()), &mut hashes[..positions.len()]);
+            let slice = rows.slice(first..rows.len().min(first + SLICE_ROWS));
+            let hashes = &mut hashes[..slice.len()];
             hashes.fill(0);
             for (key, weight) in keys.iter().zip((0..).map(weight)) {
-                match key {
-                    Key::Stored(chunk) => chunk.add_weighted(&slice, weight, hashes),
-                    Key::Derived(expr) => {
-                        self.block.key(expr, &slice)?.add_weighted(0..slice.len(), weight, hashes)
-                    }
-                    Key::Computed(vector) => vector.add_weighted(positions.clone(), weight, hashes),
-                }
+                self.add(key, &slice, first, weight, hashes)?;
             }
             self.hasher.finish(hashes);
             visit(hashes, first)?;
         }
         Ok(())
+    }
+
+    fn prepare<'k>(&'k self, key: &'k RowExpr, rows: &Rows) -> Result<Key<'k>> {
+        Ok(match (stored_column(key), &key.form) {
+            (Some(column), _) => {
+                let chunk = self.block.chunk(column)?;
+                chunk.prefetch_for(rows.len());
+                Key::Stored(chunk)
+            }
+            (None, Form::Choice(choice)) => Key::Computed(self.digests(choice, rows)?.into()),
+            (None, _) if key.is_general() => Key::Computed(self.block.key(key, rows)?),
+            (None, _) => Key::Derived(key),
+        })
+    }
+
+    /// Adds a key to the hashes of `rows`, which start at position `first` of those prepared for.
+    fn add(
+        &self,
+        key: &Key<'_>,
+        rows: &Rows,
+        first: usize,
+        weight: u64,
+        hashes: &mut [u64],
+    ) -> Result<()> {
+        match key {
+            Key::Stored(chunk) => chunk.add_weighted(rows, weight, hashes),
+            Key::Derived(expr) => {
+                self.block.key(expr, rows)?.add_weighted(0..rows.len(), weight, hashes)
+            }
+            Key::Computed(vector) => vector.add_weighted(first..first + rows.len(), weight, hashes),
+        }
+        Ok(())
+    }
+
+    /// The digest of each row's result, as a word, which is its own digest.
+    fn digests(&self, choice: &Choice, rows: &Rows) -> Result<Vec<i64>> {
+        let chosen = Rows::List(self.block.positions_where(&choice.condition, rows)?);
+        let (others, mut all) = (Rows::Range(0..rows.len()).without(&chosen), vec![0; rows.len()]);
+        for (result, positions) in [(&choice.then, chosen), (&choice.otherwise, others)] {
+            let positions = positions.into_list();
+            let (rows, mut digests) = (rows.take(&positions), vec![0; positions.len()]);
+            self.add(&self.prepare(result, &rows)?, &rows, 0, 1, &mut digests)?;
+            positions
+                .iter()
+                .zip(digests)
+                .for_each(|(&at, digest)| all[at as usize] = digest as i64);
+        }
+        Ok(all)
     }
 
     /// The key's chunk and its number of codes, if it is one column with fewer codes than `rows`.

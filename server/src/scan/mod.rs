@@ -24,7 +24,7 @@ use tamis_proto::v1::{Diagnostics, QueryStats};
 use tamis_segment::{Footer, Rows};
 use tamis_vector::{Predicate, Verdict, first_bits, hash::KeyHasher, set_bits};
 
-use crate::holdings::HeldFile;
+use crate::holdings::{self, HeldFile};
 pub use block::Block;
 use keys::Keys;
 pub use prune::Morsel;
@@ -60,6 +60,8 @@ struct Source {
     filters: Filters,
     by_min_max: AtomicU64,
     by_bloom: AtomicU64,
+    /// In files that their filters ruled out before they were fetched.
+    unfetched_segments: u64,
 }
 
 /// What the latest pass over the morsels has done.
@@ -71,6 +73,11 @@ struct Pass {
 }
 
 impl Source {
+    /// Whether no file could make a thread wait for the store.
+    fn is_local(&self) -> bool {
+        self.files.iter().all(|file| file.is_local())
+    }
+
     fn prune<T>(
         &self,
         allowance: &Allowance,
@@ -95,8 +102,9 @@ impl Source {
     ) -> Result<Vec<Morsel>> {
         /// Enough steps to share out evenly, and few enough that tiny files cost little each.
         const STEPS: usize = 256;
+        let may_inline = !diagnostics.assume_large && (self.probes == 0 || self.is_local());
         let spread = match self.files.len().saturating_mul(self.probes) {
-            probes if probes <= INLINE_PROBES && !diagnostics.assume_large => Spread::Inline,
+            probes if probes <= INLINE_PROBES && may_inline => Spread::Inline,
             _ if diagnostics.serial_pruning => Spread::Serial,
             _ => Spread::Parallel,
         };
@@ -134,7 +142,12 @@ impl Scan {
     ) -> Result<Self> {
         let started = Instant::now();
         let unjudged = diagnostics.no_pruning.then_some(Predicate::Opaque(0));
-        let probes = unjudged.as_ref().unwrap_or(&filter.predicate).probes();
+        let judged = unjudged.as_ref().unwrap_or(&filter.predicate);
+        let (files, unfetched_segments) = holdings::sift(files, judged, &allowance).await?;
+        let probes = judged.probes();
+        if probes > 0 {
+            holdings::fetch(&files).await?;
+        }
         let filters = match probes {
             0 => Filters::None,
             _ if diagnostics.flat_filters => Filters::SegmentsOnly,
@@ -147,12 +160,13 @@ impl Scan {
             unjudged,
             probes,
             by_min_max: 0.into(),
-            by_bloom: 0.into(),
+            by_bloom: unfetched_segments.into(),
+            unfetched_segments,
         });
         // A LIMIT may spare most blocks a look at their segments.
         let to_segments = !program.has_row_limit();
         let morsels = source.clone().morsels(&allowance, &diagnostics, to_segments).await?;
-        let keeps_selections = source.filter.predicate.has_opaque() && program.may_take_passes();
+        let keeps_selections = source.filter.predicate.is_costly() && program.may_take_passes();
         let mut scan = Self {
             selections: (0..if keeps_selections { morsels.len() } else { 0 })
                 .map(|_| OnceLock::new())
@@ -199,13 +213,28 @@ impl Scan {
     /// Where work on this many rows should run.
     pub fn spread_for(&self, rows: usize) -> Spread {
         let has_general =
-            self.source.filter.predicate.has_opaque() || self.program.has_general_exprs();
+            self.source.filter.predicate.is_costly() || self.program.has_general_exprs();
         let most_rows = if has_general { 0 } else { INLINE_ROWS };
-        if rows <= most_rows && !self.diagnostics.assume_large {
+        if rows <= most_rows && !self.diagnostics.assume_large && self.is_local() {
             Spread::Inline
         } else {
             Spread::Parallel
         }
+    }
+
+    fn is_local(&self) -> bool {
+        let files = self.morsels.chunk_by(|a, b| a.file == b.file);
+        files.into_iter().all(|morsels| self.source.files[morsels[0].file as usize].is_local())
+    }
+
+    /// Brings the files of these morsels from the store, side by side, before threads wait for them.
+    pub fn fetch<'a>(
+        &'a self,
+        morsels: impl Iterator<Item = &'a Morsel>,
+    ) -> impl Future<Output = Result<()>> {
+        let mut last = None;
+        let firsts = morsels.filter(move |morsel| last.replace(morsel.file) != Some(morsel.file));
+        holdings::fetch(firsts.map(|morsel| &self.source.files[morsel.file as usize]))
     }
 
     pub fn start_pass(&self) {
@@ -221,22 +250,48 @@ impl Scan {
         // Filtering one range in vector registers beats stepping around a few gaps in it.
         let span = some.trailing_zeros() as usize..(u64::BITS - some.leading_zeros()) as usize;
         if some == all || 4 * (some.count_ones() as usize) < span.len() {
-            return self.read_part(morsel);
+            return self.read_part(morsel, None);
         }
-        self.filtered(morsel, Rows::Range(self.footer(morsel).rows_of(morsel.block as usize, span)))
+        self.filtered(
+            morsel,
+            Rows::Range(self.footer(morsel).rows_of(morsel.block as usize, span)),
+            None,
+        )
     }
 
-    /// Like [`Self::read`], whatever the block's other segments hold.
-    pub fn read_part(&self, morsel: &Morsel) -> Result<(Block<'_>, Rows)> {
-        self.filtered(morsel, Rows::of_ranges(self.ranges(morsel)))
+    /// Like [`Self::read`], whatever the block's other segments hold, and with one more condition.
+    pub fn read_part(
+        &self,
+        morsel: &Morsel,
+        also: Option<&Predicate>,
+    ) -> Result<(Block<'_>, Rows)> {
+        self.filtered(morsel, Rows::of_ranges(self.ranges(morsel)), also)
     }
 
-    fn filtered(&self, morsel: &Morsel, mut rows: Rows) -> Result<(Block<'_>, Rows)> {
+    fn filtered(
+        &self,
+        morsel: &Morsel,
+        rows: Rows,
+        also: Option<&Predicate>,
+    ) -> Result<(Block<'_>, Rows)> {
         let (block, filter) = (self.block(morsel)?, &self.source.filter);
-        if morsel.segments.some != morsel.segments.all {
-            rows = block.passing(&filter.predicate, &filter.opaque, rows)?;
-        }
+        let parts = match &filter.predicate {
+            _ if morsel.segments.some == morsel.segments.all => &[],
+            Predicate::All(parts) => &parts[..],
+            other => std::slice::from_ref(other),
+        };
+        let rows = block.passing_all(also.into_iter().chain(parts), &filter.opaque, rows)?;
         Ok((block, rows))
+    }
+
+    /// The segments of a morsel in which a lookup may hold as well as the filter.
+    pub fn narrow_to(&self, morsel: Morsel, lookup: &Predicate) -> Result<Morsel> {
+        let file = &self.source.files[morsel.file as usize];
+        let mut found = Morsel { segments: Verdict { all: 0, ..morsel.segments }, ..morsel };
+        Pruner::new(lookup, Filters::Tiered, &self.allowance.control, file)?
+            .segments(&mut found)?;
+        let some = morsel.segments.some & found.segments.some;
+        Ok(Morsel { segments: Verdict { some, all: some & morsel.segments.all }, ..morsel })
     }
 
     /// Like [`Self::read`] of the morsel at `index`, for a pass that others may follow.
@@ -279,6 +334,7 @@ impl Scan {
     pub fn stats(&self) -> QueryStats {
         let (source, budget) = (&self.source, &self.allowance.budget);
         let total: u64 = source.files.iter().map(|file| file.footer().segment_count() as u64).sum();
+        let total = total + source.unfetched_segments;
         let by_min_max =
             source.by_min_max.load(Relaxed) + self.pass.segments_summarised.load(Relaxed);
         let (by_bloom, scanned) =

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tamis_common::{Control, Result};
 use tamis_segment::{Footer, MappedFile};
-use tamis_vector::{Predicate, Test, ValueSet, Verdict, Zones, first_bits, set_bits};
+use tamis_vector::{Predicate, Test, Verdict, Zones, first_bits, set_bits};
 
 use crate::holdings::HeldFile;
 
@@ -42,8 +42,8 @@ pub struct Pruner<'a> {
     is_tiered: bool,
     /// Absent if no filter is probed.
     mapped: Option<MappedFile<'a>>,
-    /// For each set that has been looked up, the digests that the file may hold.
-    held: Vec<(*const ValueSet, Vec<u64>)>,
+    /// For each test that has been looked up, the digests that the file may hold.
+    held: Vec<(*const Test, Vec<u64>)>,
     pub pruned: Pruned,
 }
 
@@ -85,7 +85,7 @@ impl<'a> Pruner<'a> {
             let blocks = first..footer.block_count().min(first + 64);
             let verdict = self.judge(
                 &blocks,
-                |column| &footer.columns[column].block_zones,
+                |column| &footer.column(column).block_zones,
                 |mapped, column, held, mask| {
                     if is_tiered && is_thorough {
                         mapped.probe_blocks(column, held, first, mask)
@@ -111,7 +111,7 @@ impl<'a> Pruner<'a> {
         if morsel.segments.all != morsel.segments.some {
             morsel.segments = self.judge(
                 &segments,
-                |column| &footer.columns[column].segment_zones,
+                |column| &footer.column(column).segment_zones,
                 |mapped, column, held, mask| {
                     if is_tiered {
                         mapped.probe_segments(column, held, block, mask)
@@ -134,34 +134,36 @@ impl<'a> Pruner<'a> {
             Predicate::Any(parts) => {
                 parts.iter().try_fold(false, |any, part| Ok(any || self.may_hold(part)?))
             }
-            Predicate::Column { column, test: Test::In(set) } => {
-                Ok(self.narrow(*column, set, 1, |_, _, _, mask| Ok(mask))? != 0)
+            Predicate::Column { column, test } => {
+                Ok(self.narrow(*column, test, 1, |_, _, _, mask| Ok(mask))? != 0)
             }
             _ => Ok(true),
         }
     }
 
-    /// Narrows `mask` by probing for those values of `set` that the file may hold.
+    /// Narrows `mask` by probing for those values that `test` looks up and the file may hold.
     fn narrow(
         &mut self,
         column: usize,
-        set: &ValueSet,
+        test: &Test,
         mask: u64,
         probe: impl Fn(&MappedFile<'_>, usize, &[u64], u64) -> tamis_segment::Result<u64>,
     ) -> Result<u64> {
         /// Probing for this many values can take a millisecond.
         const LONG_LIST: usize = 1024;
-        let Some(mapped) = self.mapped.as_ref().filter(|_| mask != 0) else { return Ok(mask) };
+        let (Some(mapped), Some(set), 1..) = (&self.mapped, test.looked_up(), mask) else {
+            return Ok(mask);
+        };
         if set.len() >= LONG_LIST {
             self.control.check()?;
         }
-        let known = self.held.iter().position(|(known, _)| std::ptr::eq(*known, set));
+        let known = self.held.iter().position(|(known, _)| std::ptr::eq(*known, test));
         let held = match known {
             Some(known) => &self.held[known].1,
             None if !self.is_tiered => set.digests(),
             None => {
-                let held = self.file.checked(mapped.probe_file(column, set))?;
-                &self.held.push_mut((set, held)).1
+                let held = self.file.checked(mapped.probe_file(column, test))?;
+                &self.held.push_mut((test, held)).1
             }
         };
         if held.is_empty() { Ok(0) } else { self.file.checked(probe(mapped, column, held, mask)) }
@@ -182,8 +184,8 @@ impl<'a> Pruner<'a> {
         }
         let mut failure = None;
         let by_bloom =
-            predicate.judge(zones, by_min_max.some, &statistics, &mut |column, set, mask| {
-                self.narrow(column, set, mask, &probe)
+            predicate.judge(zones, by_min_max.some, &statistics, &mut |column, test, mask| {
+                self.narrow(column, test, mask, &probe)
                     .map_err(|error| failure = Some(error))
                     .unwrap_or(0)
             });

@@ -12,6 +12,7 @@ mod leaders;
 mod measure;
 mod repeats;
 mod sketch;
+mod tally;
 mod totals;
 
 pub use candidates::Candidates;
@@ -19,4 +20,5 @@ pub use leaders::Leaders;
 pub use measure::{Measure, Ranking, UNBOUNDED};
 pub use repeats::{RepeatWriter, Repeats};
 pub use sketch::Sketch;
+pub use tally::{ShardedScores, Tally};
 pub use totals::Totals;

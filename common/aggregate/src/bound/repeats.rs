@@ -4,10 +4,8 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use super::{Leaders, UNBOUNDED};
-use crate::{Budget, Reservation, Result, SHARDS, ShardStore, shard_store::shard_of};
+use super::{ShardedScores, Tally, UNBOUNDED};
+use crate::{Budget, Reservation, Result, SHARDS, shard_store::shard_of};
 
 /// Hashes per page. A worker's open pages then take 2 MiB.
 const PAGE_HASHES: usize = 2048;
@@ -19,10 +17,8 @@ const MOST_SHARD_HASHES: usize = 4 << 20;
 const SIEVE_MULTIPLIERS: [u32; 3] = [0x9e37_79b1, 0x85eb_ca6b, 0xc2b2_ae35];
 
 pub struct Repeats {
-    pub store: ShardStore,
+    tally: Tally,
     budget: Arc<Budget>,
-    leader_count: usize,
-    leaders: Mutex<Leaders>,
 }
 
 /// One worker's open page of each shard.
@@ -40,8 +36,7 @@ impl Repeats {
     pub const BITS: u32 = 40;
 
     pub fn new(leader_count: usize, budget: &Arc<Budget>) -> Self {
-        let (store, leaders) = (ShardStore::new(budget), Mutex::new(Leaders::new(0)));
-        Self { store, budget: budget.clone(), leader_count, leaders }
+        Self { tally: Tally::new(leader_count, 0, budget), budget: budget.clone() }
     }
 
     pub fn writer(&self) -> Result<RepeatWriter> {
@@ -59,7 +54,9 @@ impl Repeats {
             pages[shard][length] = ((hash >> (64 - Self::BITS)) as u32).to_le_bytes();
             writer.lengths[shard] = length + 1;
             if length + 1 == PAGE_HASHES {
-                self.store.push(shard, pages[shard][..PAGE_HASHES].as_flattened().to_vec())?;
+                self.tally
+                    .store
+                    .push(shard, pages[shard][..PAGE_HASHES].as_flattened().to_vec())?;
             }
         }
         Ok(())
@@ -68,48 +65,47 @@ impl Repeats {
     pub fn flush(&self, writer: RepeatWriter) -> Result<()> {
         (0..SHARDS).try_for_each(|shard| {
             let open = &writer.pages[shard][..writer.lengths[shard] % PAGE_HASHES];
-            self.store.push(shard, open.as_flattened().to_vec())
+            self.tally.store.push(shard, open.as_flattened().to_vec())
         })
     }
+}
 
-    /// Counts and empties one shard.
-    pub fn count(&self, shard: usize) -> Result<()> {
-        let total = self.store.size_bytes(shard) / size_of::<u32>();
+impl ShardedScores for Repeats {
+    fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    fn score(&self, shard: usize) -> Result<()> {
+        let total = self.tally.store.size_bytes(shard) / size_of::<u32>();
         let mut reservation = Reservation::new(&self.budget);
         if total > MOST_SHARD_HASHES || reservation.resize(WORKING_BYTES_PER_HASH * total).is_err()
         {
             // A hot key has filled it, and grouping copes with that better.
-            self.leaders.lock().rest = UNBOUNDED;
+            self.tally.leaders.lock().rest = UNBOUNDED;
             return Ok(());
         }
         let mut hashes = Vec::with_capacity(total);
-        for page in self.store.take(shard) {
+        for page in self.tally.store.take(shard) {
             hashes.extend(page?.as_chunks().0.iter().map(|hash| u32::from_le_bytes(*hash)));
         }
 
         // Once the leaders are full, a hash that occurs once cannot enter them.
         let mut repeated = Vec::new();
-        if self.leaders.lock().rest > 0 {
+        if self.tally.leaders.lock().rest > 0 {
             for multiplier in SIEVE_MULTIPLIERS {
                 sieve(&mut hashes, multiplier, &mut repeated);
             }
         }
         hashes.sort_unstable();
         repeated.sort_unstable();
-        let mut leaders = self.leaders.lock();
+        let mut leaders = self.tally.leaders.lock();
         for (hashes, unlisted) in [(hashes, 0), (repeated, 1)] {
             for run in hashes.chunk_by(|a, b| a == b) {
                 let bucket = (shard as u64) << 32 | u64::from(run[0]);
-                leaders.offer(bucket, run.len() as i64 + unlisted, self.leader_count);
+                leaders.offer(bucket, run.len() as i64 + unlisted, self.tally.leader_count);
             }
         }
         Ok(())
-    }
-
-    pub fn leaders(&self) -> Leaders {
-        let mut leaders = self.leaders.lock().clone();
-        leaders.trim(self.leader_count);
-        leaders
     }
 }
 

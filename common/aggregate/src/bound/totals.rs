@@ -5,43 +5,45 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tamis_vector::{
     simd,
     wire::{self, Reader},
 };
 
-use super::{Leaders, Ranking, Sketch};
-use crate::{Budget, Result, SHARDS, ShardStore};
+use super::{Ranking, ShardedScores, Sketch, Tally};
+use crate::{Budget, Result, SHARDS};
 
 pub struct Totals {
-    pub store: ShardStore,
+    tally: Tally,
     ranking: Ranking,
     shard_buckets: usize,
-    leader_count: usize,
-    leaders: Mutex<Leaders>,
 }
 
 impl Totals {
     /// `sketch` has at least one bucket for each shard.
     pub fn new(sketch: &Sketch, leader_count: usize, budget: &Arc<Budget>) -> Result<Self> {
-        let (store, shard_buckets) = (ShardStore::new(budget), sketch.bucket_count() / SHARDS);
+        let tally = Tally::new(leader_count, sketch.ranking.measure.floor(), budget);
+        let shard_buckets = sketch.bucket_count() / SHARDS;
         for shard in 0..SHARDS {
             let mut piece = Vec::new();
             wire::put_words(
                 &sketch.scores(shard * shard_buckets..(shard + 1) * shard_buckets),
                 &mut piece,
             );
-            store.push(shard, piece)?;
+            tally.store.push(shard, piece)?;
         }
-        let leaders = Mutex::new(Leaders::new(sketch.ranking.measure.floor()));
-        Ok(Self { store, ranking: sketch.ranking.clone(), shard_buckets, leader_count, leaders })
+        Ok(Self { tally, ranking: sketch.ranking.clone(), shard_buckets })
+    }
+}
+
+impl ShardedScores for Totals {
+    fn tally(&self) -> &Tally {
+        &self.tally
     }
 
-    /// Adds up and empties one shard.
-    pub fn add_up(&self, shard: usize) -> Result<()> {
+    fn score(&self, shard: usize) -> Result<()> {
         let mut totals = vec![self.ranking.measure.floor(); self.shard_buckets];
-        for page in self.store.take(shard) {
+        for page in self.tally.store.take(shard) {
             let page = page?;
             let mut reader = Reader(&page);
             while !reader.0.is_empty() {
@@ -52,16 +54,10 @@ impl Totals {
                 });
             }
         }
-        let mut leaders = self.leaders.lock();
+        let mut leaders = self.tally.leaders.lock();
         for (bucket, total) in ((shard * self.shard_buckets) as u64..).zip(totals) {
-            leaders.offer(bucket, total, self.leader_count);
+            leaders.offer(bucket, total, self.tally.leader_count);
         }
         Ok(())
-    }
-
-    pub fn leaders(&self) -> Leaders {
-        let mut leaders = self.leaders.lock().clone();
-        leaders.trim(self.leader_count);
-        leaders
     }
 }

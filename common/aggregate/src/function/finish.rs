@@ -7,15 +7,10 @@ use arrow::{
 use tamis_vector::{Kind, Values, Vector, word};
 
 use super::{Aggregation, Function, concat, percentile};
-use crate::{Error, Groups, Result, fold::Moments};
-
-/// A row of a state of `Fold::Sum`.
-fn total(sums: &Vector, row: usize) -> i128 {
-    match &sums.values {
-        Values::Words(words) => words[row].into(),
-        Values::Texts(texts) => word::to_wide(texts.get(row)),
-    }
-}
+use crate::{
+    Error, Groups, Result,
+    fold::{Moments, total_at},
+};
 
 fn floats(rows: usize, value: impl Fn(usize) -> Option<f64>) -> Vector {
     let values: Vec<Option<f64>> = (0..rows).map(value).collect();
@@ -44,6 +39,11 @@ fn exact(
     let words: Option<Vec<i64>> = values.map(|value| to_word(value?)).collect();
     let vector = Vector::from(words.ok_or_else(overflow)?).with_nulls(state.nulls.clone());
     Ok(vector.to_arrow(output)?)
+}
+
+fn to_float(total: i256) -> f64 {
+    let (low, high) = total.to_parts();
+    total.to_i128().map_or(high as f64 * 2f64.powi(128) + low as f64, |total| total as f64)
 }
 
 fn scale_of(data_type: &DataType) -> i8 {
@@ -82,12 +82,12 @@ impl Aggregation {
             Function::Sum if *output == DataType::Int64 && state.kind() == Kind::Words => {
                 state.clone()
             }
-            Function::Sum => return exact(state, output, |row| Some(total(state, row))),
+            Function::Sum => return exact(state, output, |row| total_at(state, row).to_i128()),
             Function::Avg if output.is_floating() => {
                 let mean = |row: usize| match &state.values {
                     Values::Words(words) if input.is_floating() => word::to_float(words[row]),
                     Values::Words(words) => words[row] as f64,
-                    Values::Texts(_) => total(state, row) as f64,
+                    Values::Texts(_) => to_float(total_at(state, row)),
                 } / counts[row] as f64;
                 let means: Vec<i64> = (0..rows).map(|row| word::from_float(mean(row))).collect();
                 Vector::from(means).with_nulls(state.nulls.clone())
@@ -96,7 +96,7 @@ impl Aggregation {
                 let factor =
                     i256::from(10).wrapping_pow(scale_of(output).abs_diff(scale_of(input)).into());
                 return exact(state, output, |row| {
-                    let scaled = i256::from_i128(total(state, row)).checked_mul(factor)?;
+                    let scaled = total_at(state, row).checked_mul(factor)?;
                     scaled.checked_div(counts[row].into())?.to_i128()
                 });
             }

@@ -1,7 +1,7 @@
 //! Turns input rows, and a side's finished groups, into what the folds take.
 
 use arrow::datatypes::DataType;
-use tamis_vector::{Kind, Scalar, Vector, Zone, word};
+use tamis_vector::{Kind, Scalar, Total, Vector, Zone, word};
 
 use super::{Aggregation, Lane, Lift, percentile};
 use crate::{
@@ -69,30 +69,38 @@ impl Aggregation {
         lifted.with_nulls(values.nulls.clone())
     }
 
-    /// The one group of `rows` rows, if statistics alone give it. `zone_of` gives those of an input.
+    /// The one group of `rows` rows, if the `statistics` of its inputs alone give it.
     pub fn summarise<'a>(
         &self,
-        rows: usize,
-        zone_of: impl Fn(usize) -> Option<Zone<'a>>,
+        rows: u64,
+        statistics: impl Fn(usize) -> Option<(Zone<'a>, Option<Total>)>,
     ) -> Option<Groups> {
         let word = |word| Some(Some(Vector::from(vec![word])));
         let state = |lane: &Lane| {
             let Some(input) = lane.input else { return word(rows as i64) };
-            match (lane.fold, zone_of(input).filter(|_| !lane.via_side)?) {
-                (_, (None, _)) => Some(None),
-                (Fold::Count, (_, false)) => word(rows as i64),
-                (Fold::Min(Kind::Words), (Some((Scalar::Word(min), _)), _)) => word(min),
-                (Fold::Max(Kind::Words), (Some((_, Scalar::Word(max))), _)) => word(max),
+            let data_type = &self.input_types[input];
+            // The words of such a type are the numbers themselves.
+            let is_summed =
+                *data_type != DataType::UInt64 && matches!(Kind::of(data_type), Ok(Kind::Words));
+            let (zone, total) = (!lane.via_side).then(|| statistics(input))??;
+            match (lane.fold, zone, total) {
+                (Fold::Count, (_, false), _) => word(rows as i64),
+                (Fold::Count, _, Some(total)) => word(total.values.into()),
+                (Fold::Min(Kind::Words), (Some((Scalar::Word(min), _)), _), _) => word(min),
+                (Fold::Max(Kind::Words), (Some((_, Scalar::Word(max))), _), _) => word(max),
+                (Fold::Sum, (Some(_), _), Some(Total { sum, .. })) if is_summed => {
+                    Some(Some(narrowest(&[sum])))
+                }
+                (Fold::Sum | Fold::Min(Kind::Words) | Fold::Max(Kind::Words), (None, _), _) => {
+                    Some(Some(Vector::all_null(Kind::Words, 1)))
+                }
                 _ => None,
             }
         };
         if !self.key_types.is_empty() {
             return None;
         }
-        Some(Groups {
-            rows: 1,
-            keys: vec![],
-            states: self.lanes.iter().map(state).collect::<Option<_>>()?,
-        })
+        let states = self.lanes.iter().map(state).collect::<Option<_>>()?;
+        Some(Groups { rows: 1, keys: vec![], states })
     }
 }

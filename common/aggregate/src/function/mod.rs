@@ -120,6 +120,15 @@ impl Aggregation {
         &self.aggregates
     }
 
+    /// Whether a row that is the same as another changes no result.
+    pub fn ignores_repeats(&self) -> bool {
+        self.lanes.iter().all(|lane| match lane.fold {
+            Fold::Min(_) | Fold::Max(_) => true,
+            Fold::Append => lane.lift == Lift::SingleRun,
+            _ => lane.via_side,
+        })
+    }
+
     pub fn side_count(&self) -> usize {
         self.sides.len()
     }

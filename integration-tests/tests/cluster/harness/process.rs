@@ -33,7 +33,7 @@ pub fn tamis_with_open_files(limit: u32) -> Command {
 fn isolated(program: &str) -> Command {
     let mut command = Command::new(program);
     for (name, _) in env::vars_os() {
-        if name.to_string_lossy().starts_with("TAMIS_") {
+        if ["TAMIS_", "OTEL_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             command.env_remove(name);
         }
     }

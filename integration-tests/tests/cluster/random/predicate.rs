@@ -50,10 +50,17 @@ fn leaf(rng: &mut StdRng, columns: &[Column]) -> String {
         11 => format!("{name} IS {not}DISTINCT FROM {}", value(rng)),
         12 | 13 => {
             let word = columns.iter().find(|column| column.name == "word").unwrap().sample(rng);
-            let part: String = word.chars().take(rng.random_range(0..50) / 4 + 1).collect();
+            let part: String = word
+                .chars()
+                .skip(rng.random_range(0..4) / 3)
+                .take(rng.random_range(0..50) / 4 + 1)
+                .collect();
             let (before, after) =
-                [("", "%"), ("", "%"), ("", ""), ("", "_%"), ("%", "%")].choose(rng).unwrap();
-            format!("word {not}LIKE {}", quoted(&format!("{before}{part}{after}")))
+                [("", "%"), ("", ""), ("", "_%"), ("%", "%"), ("%", "%"), ("%", ""), ("_%", "%_")]
+                    .choose(rng)
+                    .unwrap();
+            let like = if rng.random_bool(0.25) { "ILIKE" } else { "LIKE" };
+            format!("word {not}{like} {}", quoted(&format!("{before}{part}{after}")))
         }
         14 => format!("id {comparison} {}", columns[0].sample(rng)),
         _ => {

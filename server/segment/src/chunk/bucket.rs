@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use tamis_vector::{hash::NULL_DIGEST, lanes::Lane, simd, with_lanes};
+use tamis_vector::{
+    hash::NULL_DIGEST,
+    lanes::{Lane, Lanes},
+    simd, with_lanes,
+};
 
 use super::{Chunk, Meaning};
 use crate::Rows;
-
-/// Up to this many codes are compared with each row in vector registers.
-const COMPARED_CODES: usize = 8;
 
 impl Chunk<'_> {
     /// Adds each row to the bucket hash at the same position.
@@ -24,7 +25,7 @@ impl Chunk<'_> {
     fn add_values(&self, rows: &Rows, weight: u64, hashes: &mut [u64]) {
         if let Meaning::Linear { base, step } = self.meaning {
             let (base, step) = ((base as u64).wrapping_mul(weight), step.wrapping_mul(weight));
-            return with_lanes!(self.codes, |codes| rows.update(
+            return with_lanes!(self.lanes(), |codes| rows.update(
                 hashes,
                 codes,
                 move |hash, code| {
@@ -35,7 +36,7 @@ impl Chunk<'_> {
         let digests = self.dictionary_digests();
         let add =
             move |hash: u64, digest: [u8; 8]| hash.wrapping_add(digest.get().wrapping_mul(weight));
-        with_lanes!(self.codes, |codes| match rows {
+        with_lanes!(self.lanes(), |codes| match rows {
             Rows::Range(range) => {
                 simd::update_by_lookup(
                     hashes,
@@ -79,7 +80,7 @@ impl Chunk<'_> {
     /// How many of `rows` hold each code, given that [`Self::codes_to_visit`] is some.
     pub fn count_codes(&self, rows: &Rows) -> Vec<u32> {
         let mut counts = vec![0u32; self.max_code as usize + 1];
-        with_lanes!(self.codes, |codes| match rows {
+        with_lanes!(self.lanes(), |codes| match rows {
             Rows::Range(range) => {
                 // Neighbours often share a code, and an increment would wait for the one before.
                 let codes = &codes[range.clone()];
@@ -98,20 +99,25 @@ impl Chunk<'_> {
         counts
     }
 
-    /// The rows that hold one of `wanted`, given that [`Self::codes_to_visit`] is some.
+    /// The rows that hold one of `wanted`, given that there are no more codes than a block has rows.
     pub fn rows_with_codes(&self, wanted: &[u32], rows: &Rows) -> Rows {
-        let Some(&first) = wanted.first() else { return Rows::NONE };
-        if wanted.len() <= COMPARED_CODES {
-            let wanted: [u64; COMPARED_CODES] =
-                std::array::from_fn(|at| (*wanted.get(at).unwrap_or(&first)).into());
-            return with_lanes!(self.codes, |lanes| rows.select(lanes, move |code| {
-                wanted
-                    .iter()
-                    .fold(false, |found, &wanted| found | (code.narrow() == code.sibling(wanted)))
-            }));
+        // So few codes are compared with each row in vector registers.
+        match wanted.len() {
+            0 => Rows::NONE,
+            1..=6 => self.rows_with_few::<6>(wanted, rows),
+            7..=24 => self.rows_with_few::<24>(wanted, rows),
+            _ => self.codes.marked(&self.marks(wanted, true), rows),
         }
-        let mut is_wanted = vec![false; self.max_code as usize + 1];
-        wanted.iter().for_each(|&code| is_wanted[code as usize] = true);
-        with_lanes!(self.codes, |lanes| rows.select(lanes, |code| is_wanted[code.get() as usize]))
+    }
+
+    fn rows_with_few<const MOST: usize>(&self, wanted: &[u32], rows: &Rows) -> Rows {
+        let wanted: [u64; MOST] = std::array::from_fn(|at| wanted[at % wanted.len()].into());
+        let select = |lanes: Lanes<'_>, rows: &Rows| {
+            with_lanes!(lanes, |lanes| rows.select(lanes, move |code| {
+                let is_equal = |&wanted: &u64| code.narrow() == code.sibling(wanted);
+                wanted.iter().fold(false, |found, wanted| found | is_equal(wanted))
+            }))
+        };
+        self.codes.select(rows, |code| wanted.contains(&code), select)
     }
 }

@@ -1,9 +1,9 @@
-//! A block's distinct strings, in order, each with its digest. They are compressed with FSST, so
-//! one entry can be read without the others.
+//! A block's distinct strings, in order, each with its digest and length. They are compressed with
+//! FSST, so one entry can be read without the others.
 
 #![allow(unsafe_code, reason = "FSST writes into uninitialised memory")]
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, ops::Range};
 
 use fsst::{Compressor, Decompressor, Symbol};
 use tamis_vector::{
@@ -18,13 +18,20 @@ use crate::Result;
 const SYMBOLS: usize = 255;
 /// A symbol stands for at most this many bytes, and the decoder writes as many at a time.
 const SYMBOL_BYTES: usize = 8;
+/// The decoder keeps to its quick loop while it has room for eight symbols.
+const DECODER_SLACK_BYTES: usize = 8 * SYMBOL_BYTES;
 /// Below this, the symbol table would cost more than it saves.
 const COMPRESS_FROM_BYTES: usize = 8 << 10;
+/// Offsets count from every this many entries, so that they mostly fit two bytes.
+const ANCHOR_ENTRIES: usize = 64;
 
 pub(super) struct TextDictionary<'a> {
     pub digests: &'a [[u8; 8]],
+    /// Before compression.
+    pub lengths: Lanes<'a>,
+    anchors: Lanes<'a>,
     offsets: Lanes<'a>,
-    data: &'a [u8],
+    pub data: &'a [u8],
     symbols: &'a [[u8; 8]],
     symbol_lengths: &'a [u8],
     /// Built on the first read, since hashing and counting never need it.
@@ -50,8 +57,16 @@ pub(super) fn encode(entries: &Vec<&[u8]>, digests: &[u64], out: &mut Vec<u8>) {
         out.push(0);
         entries.iter().for_each(|entry| stored.push(entry));
     }
-    lanes::pack(stored.offsets(), stored.data().len() as u64, |offset| offset as u64, out);
+    let runs = || stored.offsets().chunks(ANCHOR_ENTRIES);
+    put_counts(entries.iter().map(|entry| entry.len()), out);
+    put_counts(runs().map(|run| run[0]), out);
+    put_counts(runs().flat_map(|run| run.iter().map(|offset| offset - run[0])), out);
     out.extend_from_slice(stored.data());
+}
+
+fn put_counts(counts: impl Iterator<Item = usize>, out: &mut Vec<u8>) {
+    let counts: Vec<u64> = counts.map(|count| count as u64).collect();
+    lanes::pack(&counts, counts.iter().copied().max().unwrap_or(0), |count| count, out);
 }
 
 impl<'a> TextDictionary<'a> {
@@ -59,45 +74,60 @@ impl<'a> TextDictionary<'a> {
         let digests = reader.items(entries)?;
         let symbol_count = usize::from(reader.u8()?);
         let (symbols, symbol_lengths) = (reader.items(symbol_count)?, reader.bytes(symbol_count)?);
-        let offsets = reader.lanes(entries + 1)?;
-        let data = reader.bytes(offsets.get(entries) as usize)?;
-        if symbol_lengths.iter().any(|&length| usize::from(length) > SYMBOL_BYTES) {
+        let (lengths, anchors) =
+            (reader.lanes(entries)?, reader.lanes(entries / ANCHOR_ENTRIES + 1)?);
+        let (offsets, data, table) = (reader.lanes(entries + 1)?, reader.0, OnceCell::new());
+        if symbol_lengths.iter().fold(0, |most, &length| length.max(most)) > SYMBOL_BYTES as u8 {
             return Err(crate::MALFORMED);
         }
-        Ok(Self { digests, offsets, data, symbols, symbol_lengths, table: OnceCell::new() })
+        Ok(Self { digests, lengths, anchors, offsets, data, symbols, symbol_lengths, table })
     }
 
-    fn stored(&self, code: usize) -> &'a [u8] {
-        &self.data[self.offsets.get(code) as usize..self.offsets.get(code + 1) as usize]
+    pub fn len(&self) -> usize {
+        self.digests.len()
     }
 
-    pub fn is_empty_string(&self, code: usize) -> bool {
-        self.stored(code).is_empty()
+    /// The bytes that each code of the data stands for. There are none if the data is plain.
+    pub fn symbols(&self) -> impl ExactSizeIterator<Item = &'a [u8]> {
+        let symbols = self.symbols.iter().zip(self.symbol_lengths);
+        symbols.map(|(symbol, &length)| &symbol[..usize::from(length)])
     }
 
-    pub fn read(&self, codes: impl ExactSizeIterator<Item = usize>) -> Strings {
-        // Text usually compresses to between a half and a third.
-        let expected_bytes = 3 * codes.len() * self.data.len().div_ceil(self.digests.len());
-        let mut strings = Strings::with_capacity(codes.len(), expected_bytes);
+    /// Where an entry starts in the data.
+    #[inline]
+    pub fn offset(&self, code: usize) -> usize {
+        (self.anchors.get(code / ANCHOR_ENTRIES) + self.offsets.get(code)) as usize
+    }
+
+    #[inline]
+    pub fn stored(&self, codes: Range<usize>) -> &'a [u8] {
+        &self.data[self.offset(codes.start)..self.offset(codes.end)]
+    }
+
+    pub fn read(&self, codes: &[u32]) -> Strings {
+        let length = |&code: &u32| self.lengths.get(code as usize) as usize;
+        let bytes = codes.iter().map(length).sum::<usize>() + DECODER_SLACK_BYTES;
+        let mut strings = Strings::with_capacity(codes.len(), bytes);
         if self.symbols.is_empty() {
-            codes.for_each(|code| strings.push(self.stored(code)));
+            codes
+                .iter()
+                .for_each(|&code| strings.push(self.stored(code as usize..code as usize + 1)));
             return strings;
         }
         let table = self.table.get_or_init(|| {
             let mut table = Box::new(([Symbol::ZERO; SYMBOLS], [0; SYMBOLS]));
-            table
-                .0
-                .iter_mut()
-                .zip(self.symbols)
-                .for_each(|(to, from)| *to = Symbol::from_slice(from));
+            let symbols = table.0.iter_mut().zip(self.symbols);
+            symbols.for_each(|(to, from)| *to = Symbol::from_slice(from));
             table.1[..self.symbols.len()].copy_from_slice(self.symbol_lengths);
             table
         });
         let decompressor = Decompressor::new(&table.0, &table.1);
-        for stored in codes.map(|code| self.stored(code)) {
-            let room = decompressor.max_decompression_capacity(stored);
+        // Neighbours are decoded as one, which spares the decoder its slow finish of each.
+        for run in codes.chunk_by(|code, next| code + 1 == *next) {
+            let stored = self.stored(run[0] as usize..run[0] as usize + run.len());
+            let decode = |out: &mut _| decompressor.decompress_into(stored, out);
             // SAFETY: the decompressor returns how many bytes it wrote.
-            unsafe { strings.push_in_place(room, |out| decompressor.decompress_into(stored, out)) };
+            unsafe { strings.extend_in_place(run.iter().map(length), DECODER_SLACK_BYTES, decode) };
         }
         strings
     }
@@ -107,6 +137,6 @@ impl<'a> TextDictionary<'a> {
         if text.is_empty() {
             return 0;
         }
-        partition_point(self.digests.len(), |code| self.read([code].into_iter()).get(0) < text)
+        partition_point(self.len(), |code| self.read(&[code as u32]).get(0) < text)
     }
 }

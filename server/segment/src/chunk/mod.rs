@@ -4,16 +4,23 @@
 //! becomes a range of codes, tested on the packed lanes without decoding a value.
 
 mod bucket;
+mod codes;
 mod dictionary;
 mod filter;
 mod read;
+mod repeats;
+mod search;
 mod write;
+
+use std::cell::OnceCell;
 
 use tamis_vector::{lanes::Lanes, wire::Reader};
 
 use crate::{MALFORMED, Result};
+use codes::Codes;
 use dictionary::TextDictionary;
-pub(crate) use write::{encode_texts, encode_words};
+pub use repeats::without_repeats;
+pub(crate) use write::{encode_nulls, encode_texts, encode_words};
 
 const LINEAR: u8 = 0;
 const WORD_DICTIONARY: u8 = 1;
@@ -21,10 +28,11 @@ const TEXT_DICTIONARY: u8 = 2;
 
 const HAS_NULLS: u8 = 1;
 const SORTED: u8 = 2;
+const SPARSE: u8 = 4;
 
 pub struct Chunk<'a> {
     /// A NULL row holds some valid code.
-    codes: Lanes<'a>,
+    codes: Codes<'a>,
     max_code: u64,
     meaning: Meaning<'a>,
     /// A bit per row, set where the row is not NULL.
@@ -45,10 +53,18 @@ enum Meaning<'a> {
 }
 
 impl<'a> Chunk<'a> {
-    pub(crate) fn parse(bytes: &'a [u8], rows: usize) -> Result<Self> {
+    /// `scratch` keeps sparse codes once they have been expanded.
+    pub(crate) fn parse(
+        bytes: &'a [u8],
+        rows: usize,
+        scratch: &'a OnceCell<Vec<u8>>,
+    ) -> Result<Self> {
         let mut reader = Reader(bytes);
         let (encoding, flags, max_code) = (reader.u8()?, reader.u8()?, reader.u64()?);
-        let codes = reader.lanes(rows)?;
+        let codes = match flags & SPARSE {
+            0 => Codes::Dense(reader.lanes(rows)?),
+            _ => Codes::parse_sparse(&mut reader, rows, scratch)?,
+        };
         let validity = (flags & HAS_NULLS != 0).then(|| reader.bytes(rows.div_ceil(8)));
         let entries = (max_code as usize).saturating_add(1);
         let meaning = match encoding {
@@ -59,6 +75,25 @@ impl<'a> Chunk<'a> {
         };
         let validity = validity.transpose()?;
         Ok(Self { codes, max_code, meaning, validity, sorted: flags & SORTED != 0 })
+    }
+
+    pub(crate) fn encoding(&self) -> &'static str {
+        match (&self.meaning, &self.codes) {
+            _ if self.max_code == 0 => "constant",
+            (Meaning::Linear { .. }, Codes::Dense(_)) => "packed",
+            (Meaning::Linear { .. }, Codes::Sparse(_)) => "sparse",
+            (_, Codes::Dense(_)) => "dictionary",
+            (_, Codes::Sparse(_)) => "sparse dictionary",
+        }
+    }
+
+    pub(crate) fn hash_bytes(&self) -> usize {
+        if let Meaning::Texts(texts) = &self.meaning { size_of_val(texts.digests) } else { 0 }
+    }
+
+    #[inline]
+    fn lanes(&self) -> Lanes<'a> {
+        self.codes.lanes()
     }
 
     pub fn has_nulls(&self) -> bool {

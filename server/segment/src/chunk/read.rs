@@ -18,13 +18,13 @@ impl Chunk<'_> {
                 let (used, positions) = self.used_codes(rows);
                 self.entries(&used).take(&positions)
             }
-            Meaning::Linear { base, step: 1 } => with_lanes!(self.codes, |codes| rows
+            Meaning::Linear { base, step: 1 } => with_lanes!(self.lanes(), |codes| rows
                 .map(codes, move |code| base.wrapping_add_unsigned(code.get())))
             .into(),
-            Meaning::Linear { base, step } => with_lanes!(self.codes, |codes| rows
+            Meaning::Linear { base, step } => with_lanes!(self.lanes(), |codes| rows
                 .map(codes, move |code| base.wrapping_add_unsigned(code.get().wrapping_mul(step))))
             .into(),
-            Meaning::Words(entries) => with_lanes!(self.codes, |codes| rows
+            Meaning::Words(entries) => with_lanes!(self.lanes(), |codes| rows
                 .map(codes, move |code| i64::from_le_bytes(entries[code.get() as usize])))
             .into(),
         };
@@ -47,6 +47,16 @@ impl Chunk<'_> {
         nulls.valid_indices().zip(valid_positions).for_each(|(at, entry)| positions[at] = entry);
         let in_place: Vec<u32> = (0..used.len() as u32).collect();
         Some((self.entries(&used).spread(&in_place, used.len() + 1), positions))
+    }
+
+    /// The length in bytes of each row's text, which needs no text to be read.
+    pub fn read_lengths(&self, rows: &Rows) -> Vector {
+        let Meaning::Texts(dictionary) = &self.meaning else { return self.read(rows) };
+        let lengths =
+            with_lanes!(dictionary.lengths, |lengths| with_lanes!(self.lanes(), |codes| {
+                rows.map(codes, move |code| lengths[code.get() as usize].get() as i64)
+            }));
+        Vector::from(lengths).with_nulls(self.nulls(rows))
     }
 
     /// Each entry's digest. A linear chunk has none.
@@ -82,8 +92,9 @@ impl Chunk<'_> {
     }
 
     /// The codes that `rows` hold, in order, and each row's position among them.
-    fn used_codes(&self, rows: &Rows) -> (Vec<u32>, Vec<u32>) {
-        let mut codes = with_lanes!(self.codes, |codes| rows.map(codes, |code| code.get() as u32));
+    pub(super) fn used_codes(&self, rows: &Rows) -> (Vec<u32>, Vec<u32>) {
+        let mut codes =
+            with_lanes!(self.lanes(), |codes| rows.map(codes, |code| code.get() as u32));
         if self.max_code > rows.len() as u64 * SPARSE_CODES_PER_ROW {
             let mut used = codes.clone();
             used.sort_unstable();
@@ -106,7 +117,7 @@ impl Chunk<'_> {
         let Meaning::Texts(dictionary) = &self.meaning else {
             return codes.iter().map(|&code| self.word(code.into())).collect::<Vec<_>>().into();
         };
-        let entries = Arc::new(dictionary.read(codes.iter().map(|&code| code as usize)));
+        let entries = Arc::new(dictionary.read(codes));
         let digests = codes.iter().map(|&code| dictionary.digests[code as usize].get()).collect();
         let texts = Texts { entries, codes: None, digests: Some(digests) };
         Vector { values: Values::Texts(texts), nulls: None }
