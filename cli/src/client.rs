@@ -1,7 +1,6 @@
 //! Calls to a broker.
 
 mod messages;
-pub mod param;
 
 use std::{error::Error, fmt, iter, pin::pin, time::Duration};
 
@@ -18,7 +17,7 @@ use tokio::{select, sync::mpsc, time};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Request, Status, TimeoutExpired};
 
-use crate::read::Part;
+use crate::read::Parts;
 
 pub struct Client {
     pub address: String,
@@ -37,6 +36,16 @@ impl Client {
         Ok(Self { address: address.to_owned(), channel: dialer.dial(address)? })
     }
 
+    pub fn queries(&self) -> QueryServiceClient<rpc::Connection> {
+        QueryServiceClient::new(self.channel.clone())
+            .max_decoding_message_size(rpc::MAX_MESSAGE_BYTES)
+    }
+
+    pub fn tables(&self) -> TableServiceClient<rpc::Connection> {
+        TableServiceClient::new(self.channel.clone())
+            .max_decoding_message_size(rpc::MAX_MESSAGE_BYTES)
+    }
+
     /// Hands each batch of the result to `on_batch` as it arrives. There is at least one.
     pub async fn query(
         &self,
@@ -52,8 +61,7 @@ impl Client {
         if let Some(timeout) = query.timeout {
             request.set_timeout(timeout);
         }
-        let mut service = QueryServiceClient::new(self.channel.clone())
-            .max_decoding_message_size(rpc::MAX_MESSAGE_BYTES);
+        let mut service = self.queries();
         let receiving = async {
             let explain = |status| self.explain(&status);
             let mut replies = service.stream_query(request).await.map_err(explain)?.into_inner();
@@ -96,7 +104,7 @@ impl Client {
     }
 
     /// Sends the rows of all parts in order, and commits only if every part was read to its end.
-    pub async fn load(&self, options: LoadOptions, parts: Vec<Part>) -> Result<LoadResponse> {
+    pub async fn load(&self, options: LoadOptions, parts: Parts) -> Result<LoadResponse> {
         let (sender, receiver) = mpsc::channel(1);
         let sending = async move {
             // A send fails only when the call has ended, and the call then says why.
@@ -111,7 +119,7 @@ impl Client {
             }
             anyhow::Ok(())
         };
-        let mut service = TableServiceClient::new(self.channel.clone());
+        let mut service = self.tables();
         select! {
             reply = service.load(ReceiverStream::new(receiver)) => {
                 Ok(reply.map_err(|status| self.explain(&status))?.into_inner())
@@ -120,7 +128,8 @@ impl Client {
         }
     }
 
-    fn explain(&self, status: &Status) -> CallError {
+    /// Says why a call failed, in words for a person.
+    pub fn explain(&self, status: &Status) -> CallError {
         if status.code() == Code::Cancelled && status.message() == TimeoutExpired(()).to_string() {
             return CallError::deadline_exceeded();
         }
@@ -142,8 +151,8 @@ pub fn quote_name(name: &str) -> String {
 
 /// A failed call, shown as the gRPC code's standard name and a message.
 #[derive(Debug)]
-struct CallError {
-    code: Code,
+pub struct CallError {
+    pub code: Code,
     message: String,
 }
 

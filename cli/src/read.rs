@@ -1,135 +1,122 @@
-//! Reads the files of a load as Arrow batches. Every error names its file.
+//! Reads the files of a load as Arrow batches of one schema, in parallel and in bounded memory.
+//!
+//! No value is changed to fit a type. Text files are read twice: first to find the types that hold
+//! every value, and then to convert. Every error names its file.
 
-mod csv;
+mod columns;
+mod file;
+mod find;
+mod ipc;
+mod options;
 mod parquet;
+pub mod producer;
+mod source;
 #[cfg(test)]
 mod tests;
+mod text;
+mod typed;
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use futures::TryStreamExt;
+use indicatif::ProgressBar;
 
 use self::{
-    csv::{ColumnTypes, CsvFile, Dialect},
-    parquet::ParquetFile,
+    columns::Columns,
+    file::{Contents, InputFile},
+    producer::{Producer, in_parallel, single},
+    text::Survey,
 };
-use crate::{args::CsvOptions, terminal::progress_bar};
+pub use self::{columns::ExistingTable, file::stem, options::ReadOptions};
+use crate::resources::cores;
 
-/// A run of rows that one thread can read by itself, handing each batch to a callback.
-pub type Part = Box<dyn FnOnce(&mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> + Send>;
+/// Opening a file mostly waits, above all in an object store.
+const FILES_OPENED_AHEAD: usize = 8;
 
-/// The files of one load, which have the same column names.
-pub struct Files(Vec<File>);
+/// A run of rows that one thread can read by itself.
+pub type Part = Producer<RecordBatch>;
+pub type Parts = Producer<Part>;
 
-struct File {
-    path: PathBuf,
-    size_bytes: u64,
-    contents: Contents,
+/// The files of one load.
+pub struct Files {
+    files: Vec<InputFile>,
+    options: Arc<ReadOptions>,
+    notes: Vec<String>,
 }
 
-enum Contents {
-    Csv(CsvFile),
-    Parquet(ParquetFile),
+/// Files whose types are settled.
+pub struct Prepared {
+    pub schema: SchemaRef,
+    /// What the user may have meant otherwise.
+    pub notes: Vec<String>,
+    /// All rows in order, in at least one batch.
+    pub parts: Parts,
 }
 
 impl Files {
-    /// Reads only headers and footers, so that a wrong file is found before any work is done.
-    pub fn open(paths: &[PathBuf], csv: &CsvOptions) -> Result<Self> {
-        let open =
-            |path: &PathBuf| File::open(path, csv).with_context(|| path.display().to_string());
-        let files = paths.iter().map(open).collect::<Result<Vec<_>>>()?;
-        for [before, file] in files.array_windows() {
-            if let Some(name) = before.names().symmetric_difference(&file.names()).next() {
-                let (before, file) = (before.path.display(), file.path.display());
-                bail!("only one of {before} and {file} has a column {name:?}");
+    /// Reads only heads and footers, so that a wrong file is found before any work is done.
+    pub async fn open(paths: &[PathBuf], options: ReadOptions) -> Result<Self> {
+        let mut notes = Vec::new();
+        let sources = find::sources(paths, &mut notes).await?;
+        let options = Arc::new(options);
+        let shared = options.clone();
+        let openings: Producer<Producer<InputFile>> = Box::new(move |emit| {
+            sources.into_iter().try_for_each(|source| {
+                let options = shared.clone();
+                emit(single(move || InputFile::open(source, &options)))
+            })
+        });
+        let files = in_parallel(openings, FILES_OPENED_AHEAD).try_collect().await?;
+        Ok(Self { files, options, notes })
+    }
+
+    pub fn has_text(&self) -> bool {
+        self.files.iter().any(|file| matches!(file.contents, Contents::Text(_)))
+    }
+
+    pub fn size_bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.source.size_bytes).sum()
+    }
+
+    /// Finds the types, which advances `progress` by the size of the text files. Reading the parts
+    /// then advances it by the size of all files.
+    pub async fn prepare(
+        self,
+        table: Option<&ExistingTable>,
+        progress: &ProgressBar,
+    ) -> Result<Prepared> {
+        let surveys = self.survey(progress).await?;
+        let Self { files, options, mut notes } = self;
+        let columns = Arc::new(Columns::settle(&files, surveys, table, &options, &mut notes)?);
+        let (schema, progress) = (columns.schema.clone(), progress.clone());
+        let parts: Parts = Box::new(move |emit| {
+            // Files without rows still make a table.
+            let empty = RecordBatch::new_empty(columns.schema.clone());
+            emit(single(|| Ok(empty)))?;
+            for (number, file) in files.iter().enumerate() {
+                file.parts(&columns.of_file(number), &progress, emit)?;
             }
-        }
-        Ok(Self(files))
+            Ok(())
+        });
+        Ok(Prepared { schema, notes, parts })
     }
 
-    pub fn has_csv(&self) -> bool {
-        self.0.iter().any(|file| matches!(file.contents, Contents::Csv(_)))
-    }
-
-    /// All rows in order, in at least one batch for each file.
-    ///
-    /// CSV takes the types of the `existing` table, or else of a Parquet file beside it. With
-    /// neither, this reads all files once to find types that hold every value.
-    pub fn into_parts(self, table: &str, existing: Option<SchemaRef>) -> Result<Vec<Part>> {
-        let types = match existing.or_else(|| self.parquet_schema()) {
-            Some(schema) => ColumnTypes::Given(schema),
-            None => self.infer_types(table)?,
+    /// What the columns of each text file hold.
+    async fn survey(&self, progress: &ProgressBar) -> Result<Vec<Survey>> {
+        let (files, progress) = (self.files.clone(), progress.clone());
+        let work: Producer<Producer<(usize, Survey)>> = Box::new(move |emit| {
+            files.iter().enumerate().try_for_each(|(number, file)| {
+                file.surveys(&progress, &mut |survey| {
+                    emit(Box::new(move |emit| survey(&mut |survey| emit((number, survey)))))
+                })
+            })
+        });
+        let surveys = Vec::from_iter(self.files.iter().map(|_| Survey::default()));
+        let merge = |mut surveys: Vec<Survey>, (number, survey): (usize, Survey)| async move {
+            surveys[number].merge(survey).map(|()| surveys)
         };
-        let progress = progress_bar(format!("loading {table}"), self.size_bytes())?;
-        let mut parts = Vec::new();
-        for File { path, size_bytes, contents } in self.0 {
-            let file_parts = match contents {
-                Contents::Csv(csv) => vec![csv.into_part(&types, progress.clone())],
-                Contents::Parquet(parquet) => parquet.into_parts(size_bytes, &progress),
-            };
-            parts.extend(file_parts.into_iter().map(|part| naming_errors(part, &path)));
-        }
-        Ok(parts)
+        in_parallel(work, cores()).try_fold(surveys, merge).await
     }
-
-    fn parquet_schema(&self) -> Option<SchemaRef> {
-        self.0.iter().find_map(|file| match &file.contents {
-            Contents::Parquet(parquet) => Some(parquet.schema().clone()),
-            Contents::Csv(_) => None,
-        })
-    }
-
-    fn infer_types(&self, table: &str) -> Result<ColumnTypes> {
-        let progress = progress_bar(format!("finding the types of {table}"), self.size_bytes())?;
-        let mut kinds = csv::Kinds::new();
-        for file in &self.0 {
-            if let Contents::Csv(csv) = &file.contents {
-                csv.widen(&mut kinds, &progress)
-                    .with_context(|| file.path.display().to_string())?;
-            }
-        }
-        Ok(ColumnTypes::Inferred(kinds))
-    }
-
-    fn size_bytes(&self) -> u64 {
-        self.0.iter().map(|file| file.size_bytes).sum()
-    }
-}
-
-impl File {
-    fn open(path: &Path, csv: &CsvOptions) -> Result<Self> {
-        let metadata = fs::metadata(path)?;
-        ensure!(metadata.is_file(), "not a regular file");
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let contents = match extension.to_str() {
-            Some("parquet") => Contents::Parquet(ParquetFile::open(path)?),
-            Some("csv") => Contents::Csv(CsvFile::open(path, Dialect::Csv, csv)?),
-            Some("tsv") => Contents::Csv(CsvFile::open(path, Dialect::Tsv, csv)?),
-            _ => bail!("unknown format; the name must end in .parquet, .csv or .tsv"),
-        };
-        Ok(Self { path: path.to_owned(), size_bytes: metadata.len(), contents })
-    }
-
-    fn names(&self) -> BTreeSet<String> {
-        let schema = match &self.contents {
-            Contents::Csv(csv) => csv.header(),
-            Contents::Parquet(parquet) => parquet.schema(),
-        };
-        schema.fields().iter().map(|field| column_key(field.name())).collect()
-    }
-}
-
-/// Columns of different files match by name, in any case.
-fn column_key(name: &str) -> String {
-    name.to_lowercase()
-}
-
-fn naming_errors(part: Part, path: &Path) -> Part {
-    let name = path.display().to_string();
-    Box::new(move |emit| part(emit).context(name))
 }

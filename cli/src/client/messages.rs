@@ -4,48 +4,38 @@
 #[cfg(test)]
 mod tests;
 
-use std::future;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use arrow::{array::RecordBatch, compute::concat_batches};
 use bytes::Bytes;
-use futures::{Stream, StreamExt, stream};
+use futures::Stream;
 use tamis_common::ipc;
-use tokio::{sync::mpsc, task};
-use tokio_stream::wrappers::ReceiverStream;
 
-use crate::{read::Part, resources::cores};
+use crate::{
+    read::{
+        Part, Parts,
+        producer::{Emit, Producer, in_parallel},
+    },
+    resources::cores,
+};
 
 /// Below this, the schema and the call that come with each message start to count.
-const MIN_MESSAGE_BYTES: usize = 1 << 20;
-/// Above this, reading, sending and building segments overlap less and hold more memory.
-const MAX_MESSAGE_BYTES: usize = 8 << 20;
-/// Enough for a reader to finish a typical part before that part's turn comes.
-const QUEUED_MESSAGES_PER_PART: usize = 16;
+const MIN_MESSAGE_BYTES: usize = 512 << 10;
+/// A broker passes a message of up to this size on to a server as it is.
+const MAX_MESSAGE_BYTES: usize = 2 << 20;
+/// Leaves room for the schema, and for the null bits that encoding adds.
+const MAX_BATCH_BYTES: usize = MAX_MESSAGE_BYTES / 8 * 7;
 /// One connection carries no more than this many threads decode.
-const MAX_READERS: usize = 4;
+const MAX_PARTS_AHEAD: usize = 6;
 
-pub fn encode(parts: Vec<Part>) -> impl Stream<Item = Result<Bytes>> {
+pub fn encode(parts: Parts) -> impl Stream<Item = Result<Bytes>> {
+    let messages: Producer<Producer<Bytes>> =
+        Box::new(|emit| parts(&mut |part| emit(Box::new(|emit| encode_part(part, emit)))));
     // Half of the cores are left to the servers, which may be on this machine.
-    let readers = (cores() / 2).clamp(1, MAX_READERS);
-    stream::iter(parts).map(|part| future::ready(start_reading(part))).buffered(readers).flatten()
-}
-
-fn start_reading(part: Part) -> impl Stream<Item = Result<Bytes>> {
-    let (sender, receiver) = mpsc::channel(QUEUED_MESSAGES_PER_PART);
-    let reader = task::spawn_blocking(move || {
-        let mut send = |batch| Ok(sender.blocking_send(ipc::encode(&batch)?)?);
-        resize(part, &mut send)
-    });
-    // A closed queue alone would make a reader that failed look like one that finished.
-    let failure = stream::once(reader).filter_map(async |outcome| {
-        outcome.context("reading failed").and_then(|read| read).err().map(Err)
-    });
-    ReceiverStream::new(receiver).map(Ok).chain(failure)
+    in_parallel(messages, (cores() / 2).clamp(1, MAX_PARTS_AHEAD))
 }
 
 /// Joins a part's small batches and splits its large ones.
-fn resize(part: Part, emit: &mut impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+fn encode_part(part: Part, emit: Emit<Bytes>) -> Result<()> {
     let mut pending = Vec::new();
     let mut pending_bytes = 0;
     part(&mut |batch| {
@@ -60,23 +50,22 @@ fn resize(part: Part, emit: &mut impl FnMut(RecordBatch) -> Result<()>) -> Resul
     flush(&mut pending, emit)
 }
 
-fn flush(
-    pending: &mut Vec<RecordBatch>,
-    emit: &mut impl FnMut(RecordBatch) -> Result<()>,
-) -> Result<()> {
+fn flush(pending: &mut Vec<RecordBatch>, emit: Emit<Bytes>) -> Result<()> {
     let Some(first) = pending.first() else { return Ok(()) };
     let joined = concat_batches(first.schema_ref(), pending.iter())?;
     pending.clear();
-    split(joined, emit)
+    split(&joined, emit)
 }
 
-fn split(batch: RecordBatch, emit: &mut impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+fn split(batch: &RecordBatch, emit: Emit<Bytes>) -> Result<()> {
     let rows = batch.num_rows();
-    if rows <= 1 || size_bytes(&batch)? <= MAX_MESSAGE_BYTES {
-        return emit(batch);
+    if rows <= 1 || size_bytes(batch)? <= MAX_BATCH_BYTES {
+        return emit(ipc::encode(batch)?);
     }
-    split(batch.slice(0, rows / 2), emit)?;
-    split(batch.slice(rows / 2, rows - rows / 2), emit)
+    // Powers of two divide a segment evenly.
+    let half = rows.next_power_of_two() / 2;
+    split(&batch.slice(0, half), emit)?;
+    split(&batch.slice(half, rows - half), emit)
 }
 
 fn size_bytes(batch: &RecordBatch) -> Result<usize> {

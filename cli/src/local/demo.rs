@@ -8,7 +8,12 @@ use anyhow::Result;
 use tamis_proto::v1::LoadOptions;
 
 use super::tour::Example;
-use crate::{client::Client, load, read::Part, terminal::progress_bar};
+use crate::{
+    client::Client,
+    load,
+    read::{Part, Parts},
+    terminal::progress_bar,
+};
 
 pub const TABLE: &str = "events";
 /// Segments are small so that there are enough to make pruning matter, yet they load in seconds.
@@ -19,20 +24,21 @@ const PART_ROWS: u64 = 32_768;
 
 pub async fn load(client: &Client) -> Result<()> {
     let progress = progress_bar(format!("generating {TABLE}"), ROWS)?;
+    let advanced = progress.clone();
     let part = move |index: u64| -> Part {
-        let progress = progress.clone();
+        let progress = advanced.clone();
         Box::new(move |emit| {
             progress.inc(PART_ROWS);
             emit(events::generate(index * PART_ROWS..(index + 1) * PART_ROWS)?)
         })
     };
-    let parts = (0..ROWS / PART_ROWS).map(part).collect();
+    let parts: Parts = Box::new(|emit| (0..ROWS / PART_ROWS).map(part).try_for_each(emit));
     let options = LoadOptions {
         table: TABLE.to_owned(),
         segment_rows: SEGMENT_ROWS,
         ..LoadOptions::default()
     };
-    load::parts(client, options, parts, Instant::now()).await
+    load::parts(client, options, parts, &progress, Instant::now()).await
 }
 
 pub fn examples() -> [Example; 4] {

@@ -6,13 +6,12 @@ mod tests;
 use std::io::Write;
 
 use anyhow::{Context, Result};
-use arrow::{
-    array::RecordBatch, csv, datatypes::SchemaRef, ipc::writer::StreamWriter, json::ArrayWriter,
-};
+use arrow::{array::RecordBatch, datatypes::SchemaRef, ipc::writer::StreamWriter};
 use clap::ValueEnum;
 use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterProperties};
+use tamis_common::render::{self, Renderer};
 
-use super::{json, table};
+use super::table;
 
 /// The Parquet writer holds a whole row group, so this bounds its memory.
 const ROW_GROUP_BYTES: usize = 64 << 20;
@@ -21,10 +20,15 @@ const ROW_GROUP_BYTES: usize = 64 << 20;
 pub enum Format {
     /// Aligned text, printed once the whole result is in
     Table,
-    /// With a header line; NULL is an empty field
+    /// With a header line. NULL is an empty field, and text that a spreadsheet would run as a
+    /// formula follows an apostrophe
     Csv,
+    /// CSV without those apostrophes, for programs
+    RawCsv,
     /// An array with an object for each row
     Json,
+    /// JSON Lines: an object on each line
+    Jsonl,
     /// A Parquet file
     Parquet,
     /// An Arrow IPC stream
@@ -46,8 +50,7 @@ pub struct Output<W: Write + Send> {
 
 enum Writer<W: Write + Send> {
     Table(W, Vec<RecordBatch>),
-    Csv(Box<csv::Writer<W>>),
-    Json(Box<ArrayWriter<W>>),
+    Text(W, Renderer),
     Parquet(Box<ArrowWriter<W>>),
     Arrow(Box<StreamWriter<W>>),
 }
@@ -71,10 +74,13 @@ impl<W: Write + Send> Output<W> {
 
 impl<W: Write + Send> Writer<W> {
     fn new(format: Format, destination: W, schema: SchemaRef) -> Result<Self> {
+        let renderer = |format| Renderer::new(format, &schema);
         Ok(match format {
             Format::Table => Self::Table(destination, Vec::new()),
-            Format::Csv => Self::Csv(csv::Writer::new(destination).into()),
-            Format::Json => Self::Json(json::writer(destination).into()),
+            Format::Csv => Self::Text(destination, renderer(render::Format::Csv)),
+            Format::RawCsv => Self::Text(destination, renderer(render::Format::Csv).unguarded()),
+            Format::Json => Self::Text(destination, renderer(render::Format::Json)),
+            Format::Jsonl => Self::Text(destination, renderer(render::Format::JsonLines)),
             Format::Parquet => {
                 let properties = WriterProperties::builder()
                     .set_compression(Compression::SNAPPY)
@@ -89,8 +95,11 @@ impl<W: Write + Send> Writer<W> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         match self {
             Self::Table(_, batches) => batches.push(batch.clone()),
-            Self::Csv(writer) => writer.write(&flatten(batch)?)?,
-            Self::Json(writer) => writer.write(batch)?,
+            Self::Text(destination, renderer) => {
+                let mut text = Vec::new();
+                renderer.write(batch, &mut text)?;
+                destination.write_all(&text)?;
+            }
             Self::Parquet(writer) => writer.write(batch)?,
             Self::Arrow(writer) => writer.write(batch)?,
         }
@@ -102,25 +111,14 @@ impl<W: Write + Send> Writer<W> {
             Self::Table(mut destination, batches) => {
                 writeln!(destination, "{}", table::render(&batches)?)?;
             }
-            Self::Csv(_) => {}
-            Self::Json(mut writer) => {
-                writer.finish()?;
-                writeln!(writer.get_mut())?;
+            Self::Text(mut destination, mut renderer) => {
+                let mut text = Vec::new();
+                renderer.finish(&mut text)?;
+                destination.write_all(&text)?;
             }
             Self::Parquet(mut writer) => drop(writer.finish()?),
             Self::Arrow(mut writer) => writer.finish()?,
         }
         Ok(())
     }
-}
-
-/// CSV has no lists or structs, so they are written as text.
-fn flatten(batch: &RecordBatch) -> Result<RecordBatch> {
-    let mut columns = Vec::new();
-    for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        let is_nested = column.data_type().is_nested();
-        let flat = if is_nested { table::to_text(column, str::to_owned)? } else { column.clone() };
-        columns.push((field.name(), flat, true));
-    }
-    Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
 }

@@ -49,7 +49,7 @@ fn a_table_shows_null_and_escapes_control_characters() {
 
 #[test]
 fn csv_has_one_header_and_keeps_text_as_it_is() {
-    let expected = "\"s\r\",f,l\n\"\u{1b}[2J\nb\",0.5,\"[1, NULL]\"\n,inf,\n";
+    let expected = "\"s\r\",f,l\n\"\u{1b}[2J\nb\",0.5,\"[1,null]\"\n,inf,\n";
     assert_eq!(text(Format::Csv, &sample()), expected);
 }
 

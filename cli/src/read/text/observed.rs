@@ -1,0 +1,296 @@
+//! What kinds of value a column holds, with the first example of each.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use chrono::Timelike;
+
+use super::{
+    cells::{Cell, Form, shown},
+    json,
+    number::{self, Fit, Number},
+    time::{Moment, RECOGNISED},
+};
+use crate::read::ReadOptions;
+
+/// Once a chunk has this many more words than other values in a column, the column is text, and the
+/// rest is only searched for what deserves a note.
+const SURELY_TEXT: i64 = 32;
+/// No spelling of a date or time is longer.
+const MAX_TIME_BYTES: usize = 64;
+/// What programs write for a missing value, in any case. The empty one is a JSON string.
+const MISSING: [&str; 10] = ["", "NA", "N/A", "#N/A", "<NA>", "NULL", "None", "NaT", "\\N", "-"];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Class {
+    Boolean,
+    Integer,
+    Fraction,
+    NotFinite,
+    /// Such as 1,5 or 1,234.5.
+    Punctuated,
+    Date,
+    LocalTime,
+    ZonedTime,
+    NoCentury,
+    List,
+    /// Such as NA.
+    Missing,
+    /// Such as 007 or +4930123.
+    Code,
+    /// Such as $5 or 5%.
+    Decorated,
+    Text,
+    /// An object, or an array that holds more than scalars.
+    Nested,
+    // The rest are further facts about a value of a class above.
+    /// A number such as 1.234, in a file that may have points between thousands.
+    MaybeGrouped,
+    /// A number such as 1.5 in such a file, which shows that points precede fractions.
+    NotGrouped,
+    /// A date that is not in ISO 8601.
+    Spelled,
+    /// Text with spaces around it.
+    Padded,
+}
+
+/// A value, and where it stands.
+pub struct Example {
+    pub file: Arc<str>,
+    pub line: u64,
+    pub text: String,
+}
+
+impl fmt::Display for Example {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}: line {}", self.file, self.line)
+    }
+}
+
+#[derive(Default)]
+pub struct Observed {
+    /// A bit for each class that has an example.
+    classes: u32,
+    examples: BTreeMap<Class, Example>,
+    /// How many more values are words than are not.
+    pub text_lead: i64,
+    pub integers: Option<(i128, i128)>,
+    pub whole_digits: i64,
+    pub scale: i64,
+    pub double_fit: Fit,
+    pub has_exponent: bool,
+    pub has_nanoseconds: bool,
+    /// A bit for each recognised date format that some value does not fit.
+    pub ruled_out: u32,
+    pub items: Option<Box<Self>>,
+}
+
+impl Observed {
+    pub fn is_empty(&self) -> bool {
+        self.classes == 0
+    }
+
+    pub fn has(&self, class: Class) -> bool {
+        self.classes & (1 << class as u32) != 0
+    }
+
+    pub fn example(&self, class: Class) -> Option<&Example> {
+        self.examples.get(&class)
+    }
+
+    /// Adds what later rows hold.
+    pub fn merge(&mut self, later: Self) {
+        self.classes |= later.classes;
+        for (class, example) in later.examples {
+            self.examples.entry(class).or_insert(example);
+        }
+        self.text_lead += later.text_lead;
+        later.integers.into_iter().for_each(|range| self.add_integers(range));
+        self.whole_digits = self.whole_digits.max(later.whole_digits);
+        self.scale = self.scale.max(later.scale);
+        self.double_fit = self.double_fit.max(later.double_fit);
+        self.has_exponent |= later.has_exponent;
+        self.has_nanoseconds |= later.has_nanoseconds;
+        self.ruled_out |= later.ruled_out;
+        if let Some(items) = later.items {
+            self.items.get_or_insert_default().merge(*items);
+        }
+    }
+
+    fn add_integers(&mut self, (least, most): (i128, i128)) {
+        let (old_least, old_most) = self.integers.unwrap_or((least, most));
+        self.integers = Some((least.min(old_least), most.max(old_most)));
+    }
+
+    fn add_number(&mut self, number: &Number) -> Class {
+        // A plus sign before nothing but digits usually starts a telephone number.
+        if number.has_leading_zero() || (number.is_integer() && number.text.starts_with('+')) {
+            return Class::Code;
+        }
+        self.whole_digits = self.whole_digits.max(number.whole_digits());
+        if self.double_fit != Fit::Rounded {
+            self.double_fit = self.double_fit.max(number.fit::<f64>());
+        }
+        if number.is_integer() {
+            // Quicker than parsing 128 bits.
+            let short = number.text.parse::<i64>().map(i128::from);
+            let value = short.or_else(|_| number.text.parse()).unwrap_or(i128::MAX);
+            self.add_integers((value, value));
+            return Class::Integer;
+        }
+        self.scale = self.scale.max(number.scale());
+        self.has_exponent |= number.has_exponent();
+        Class::Fraction
+    }
+
+    fn add_moment(&mut self, moment: Moment) -> Class {
+        self.has_nanoseconds |= !moment.clock().nanosecond().is_multiple_of(1000);
+        match moment {
+            Moment::Date(_) => Class::Date,
+            Moment::Local(_) => Class::LocalTime,
+            Moment::Zoned(_) => Class::ZonedTime,
+        }
+    }
+
+    /// Reads a date in the recognised formats that are left, and rules out those that do not fit.
+    fn add_spelled(&mut self, text: &str) -> Option<Class> {
+        let (mut moment, mut ruled_out) = (None, self.ruled_out);
+        for (index, format) in RECOGNISED.iter().enumerate() {
+            let parsed = (ruled_out & (1 << index) == 0).then(|| format.parse(text)).flatten();
+            ruled_out |= u32::from(parsed.is_none()) << index;
+            moment = moment.or(parsed);
+        }
+        let class = self.add_moment(moment?);
+        self.ruled_out = ruled_out;
+        Some(class)
+    }
+}
+
+pub fn parse_boolean(text: &str) -> Option<bool> {
+    let is = |word: &str| text.eq_ignore_ascii_case(word);
+    if is("true") { Some(true) } else { is("false").then_some(false) }
+}
+
+pub fn looks_missing(text: &str) -> bool {
+    MISSING.iter().any(|marker| marker.eq_ignore_ascii_case(text))
+}
+
+/// Whether this is a number or a date, which few columns are named by.
+pub fn looks_like_data(text: &str) -> bool {
+    Number::parse(text).is_some() || Moment::parse(text, RECOGNISED.iter()).is_some()
+}
+
+pub struct Observer<'a> {
+    pub file: &'a Arc<str>,
+    /// The line of each row.
+    pub lines: &'a [u64],
+    pub options: &'a ReadOptions,
+    pub points_may_group: bool,
+}
+
+impl Observer<'_> {
+    pub fn observe(&self, cells: &[Cell]) -> Observed {
+        let mut observed = Observed::default();
+        cells.iter().for_each(|cell| self.add(&mut observed, cell, self.lines[cell.row()]));
+        observed
+    }
+
+    fn add(&self, observed: &mut Observed, cell: &Cell, line: u64) {
+        let text = if cell.form.is_csv() { cell.text.trim_ascii() } else { &cell.text };
+        let mark = |observed: &mut Observed, class| {
+            if !observed.has(class) {
+                observed.classes |= 1 << class as u32;
+                let example = Example { file: self.file.clone(), line, text: shown(&cell.text) };
+                observed.examples.insert(class, example);
+            }
+        };
+        if cell.form == Form::Bare && text.len() < cell.text.len() {
+            mark(observed, Class::Padded);
+        }
+        let (class, fact) = match cell.form {
+            Form::Bare | Form::Quoted if text.is_empty() => return,
+            Form::Nested => (self.add_nested(observed, text, line), None),
+            _ if observed.text_lead >= SURELY_TEXT && !looks_missing(text) => (Class::Text, None),
+            _ => self.add_scalar(observed, text, cell.form),
+        };
+        observed.text_lead += match class {
+            Class::Text | Class::Code | Class::Nested => 1,
+            Class::Missing => 0,
+            _ => -1,
+        };
+        mark(observed, class);
+        fact.into_iter().for_each(|fact| mark(observed, fact));
+    }
+
+    fn add_nested(&self, observed: &mut Observed, text: &str, line: u64) -> Class {
+        let is_flat = |items: &Vec<Option<Cell>>| {
+            items.iter().flatten().all(|item| item.form != Form::Nested)
+        };
+        let is_list = text.starts_with('[') && !observed.has(Class::Nested);
+        let Some(items) = is_list.then(|| json::items(text, 0)).flatten().filter(is_flat) else {
+            return Class::Nested;
+        };
+        let of_items = observed.items.get_or_insert_default();
+        for item in items.iter().flatten() {
+            // Strings stay text within a list, whatever they look like.
+            if item.form == Form::String && !number::is_not_finite(&item.text) {
+                of_items.classes |= 1 << Class::Text as u32;
+            } else {
+                self.add(of_items, item, line);
+            }
+        }
+        Class::List
+    }
+
+    /// The value's class, and perhaps a further fact about it.
+    fn add_scalar(
+        &self,
+        observed: &mut Observed,
+        text: &str,
+        form: Form,
+    ) -> (Class, Option<Class>) {
+        let mark = self.options.decimal_mark.filter(|_| form.is_csv());
+        if form != Form::String {
+            if let Some(number) = number::plain(text, mark).as_deref().and_then(Number::parse) {
+                let class = observed.add_number(&number);
+                let is_doubtful =
+                    class == Class::Fraction && self.points_may_group && mark.is_none();
+                let fact = || {
+                    if number.may_be_grouped() { Class::MaybeGrouped } else { Class::NotGrouped }
+                };
+                return (class, is_doubtful.then(fact));
+            }
+            if parse_boolean(text).is_some() {
+                return (Class::Boolean, None);
+            }
+        }
+        if number::is_not_finite(text) {
+            return (Class::NotFinite, None);
+        }
+        if looks_missing(text) {
+            return (Class::Missing, None);
+        }
+        if text.len() > MAX_TIME_BYTES || !text.bytes().any(|byte| byte.is_ascii_digit()) {
+            return (Class::Text, None);
+        }
+        if let Some(moment) = Moment::parse(text, &self.options.date_format) {
+            return (observed.add_moment(moment), None);
+        }
+        if let Some(class) = observed.add_spelled(text) {
+            return (class, Some(Class::Spelled));
+        }
+        let class = if RECOGNISED.iter().any(|format| format.lacks_century(text)) {
+            Class::NoCentury
+        } else if form.is_csv()
+            && mark.is_none()
+            && text.contains(',')
+            && number::is_punctuated(text)
+        {
+            Class::Punctuated
+        } else if form.is_csv() && (number::is_decorated(text) || number::is_punctuated(text)) {
+            Class::Decorated
+        } else {
+            Class::Text
+        };
+        (class, None)
+    }
+}

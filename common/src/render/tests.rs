@@ -1,0 +1,80 @@
+use std::sync::Arc;
+
+use arrow::{
+    array::{ArrayRef, Float64Array, ListArray, StringArray, TimestampSecondArray, UInt64Array},
+    datatypes::Int32Type,
+};
+
+use super::*;
+
+fn sample() -> RecordBatch {
+    let lists = [Some([Some(1), None]), None];
+    let columns: [(_, ArrayRef); 4] = [
+        ("s", Arc::new(StringArray::from(vec![Some(""), None]))),
+        ("f", Arc::new(Float64Array::from(vec![0.5, f64::NEG_INFINITY]))),
+        ("u", Arc::new(UInt64Array::from(vec![u64::MAX, 0]))),
+        ("l", Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(lists))),
+    ];
+    RecordBatch::try_from_iter(columns).unwrap()
+}
+
+/// Writes each row as a batch of its own.
+fn rendered(format: Format, batch: &RecordBatch) -> Result<String> {
+    let (mut renderer, mut out) = (Renderer::new(format, batch.schema_ref()), Vec::new());
+    (0..batch.num_rows()).try_for_each(|row| renderer.write(&batch.slice(row, 1), &mut out))?;
+    renderer.finish(&mut out)?;
+    Ok(String::from_utf8(out).unwrap())
+}
+
+#[test]
+fn null_is_spelled_like_no_value() {
+    let csv = "s,f,u,l\n\"\",0.5,18446744073709551615,\"[1,null]\"\n,-inf,0,\n";
+    assert_eq!(rendered(Format::Csv, &sample()).unwrap(), csv);
+    let first = r#"{"s":"","f":0.5,"u":18446744073709551615,"l":[1,null]}"#;
+    let second = r#"{"s":null,"f":"-inf","u":0,"l":null}"#;
+    assert_eq!(rendered(Format::Json, &sample()).unwrap(), format!("[{first},{second}]\n"));
+    assert_eq!(rendered(Format::JsonLines, &sample()).unwrap(), format!("{first}\n{second}\n"));
+}
+
+#[test]
+fn a_result_without_rows_is_still_well_formed() {
+    let formats = [Format::Csv, Format::Json, Format::JsonLines];
+    let texts = formats.map(|format| rendered(format, &sample().slice(0, 0)).unwrap());
+    assert_eq!(texts, ["s,f,u,l\n", "[]\n", ""]);
+}
+
+#[test]
+fn formulas_are_guarded_in_a_way_that_can_be_undone() {
+    for (text, field) in [
+        ("=1+1", "\"'=1+1\""),
+        ("@SUM(A1)", "\"'@SUM(A1)\""),
+        ("-2+3", "\"'-2+3\""),
+        (" =1", "\"' =1\""),
+        ("'=1", "\"''=1\""),
+        ("x;=1", "\"x;=1\""),
+        ("'tis", "'tis"),
+        ("+4930123", "+4930123"),
+        ("-", "-"),
+    ] {
+        let column: ArrayRef = Arc::new(StringArray::from(vec![text]));
+        let batch = RecordBatch::try_from_iter([(text, column)]).unwrap();
+        assert_eq!(rendered(Format::Csv, &batch).unwrap(), format!("{field}\n{field}\n"));
+        assert_eq!(without_formula_guard(field.trim_matches('"')), text);
+    }
+}
+
+#[test]
+fn a_time_that_has_no_spelling_is_an_error() {
+    let column: ArrayRef = Arc::new(TimestampSecondArray::from(vec![i64::MAX]));
+    let batch = RecordBatch::try_from_iter([("t", column)]).unwrap();
+    assert!(rendered(Format::Csv, &batch).is_err());
+    assert!(rendered(Format::Json, &batch).is_err());
+}
+
+#[test]
+fn columns_of_one_name_get_a_key_each() {
+    let column = |value: u64| -> ArrayRef { Arc::new(UInt64Array::from(vec![value])) };
+    let columns = [("a", column(1)), ("a", column(2)), ("a_2", column(3))];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    assert_eq!(rendered(Format::JsonLines, &batch).unwrap(), "{\"a\":1,\"a_3\":2,\"a_2\":3}\n");
+}
