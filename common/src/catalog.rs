@@ -1,50 +1,72 @@
 //! The tables of a store. Each is a log of numbered commits that are created once and never
 //! changed, so any number of processes can read and write it with no coordinator.
 //!
-//! A load appears whole or not at all. The process that commits it sees it at once, and the others
-//! within a second. `docs/format.md` has the layout.
+//! A change appears whole or not at all. The process that commits it sees it at once, and the
+//! others within a second. `docs/format.md` has the layout.
 
+mod checkpoint;
 mod collect;
+mod columns;
+mod commit;
+mod file;
+mod files;
 mod ledger;
 mod log;
+mod names;
+mod past;
+mod paths;
+mod proposal;
 mod record;
+mod requests;
+mod schema;
+mod seal;
+mod settings;
 mod snapshot;
 mod staged;
 mod store;
 mod table;
+mod view;
 
 #[cfg(test)]
 mod tests;
 
 use std::{
-    path::PathBuf,
+    borrow::BorrowMut,
     sync::{Arc, Weak},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
-use arrow::datatypes::Schema;
 use dashmap::DashMap;
 use futures::{StreamExt, TryStreamExt, stream};
+use object_store::path::Path;
+use tamis_proto::v1;
 
 pub use self::{
-    record::{Bounds, FileEntry, NewFile},
+    commit::{Landed, Target},
+    file::{Bounds, FileEntry},
+    names::table_name,
+    proposal::{Check, Proposal, Removal},
+    record::Operation,
+    schema::{column_index, merged, widened},
+    settings::{MAX_SEGMENT_ROWS, Settings},
     snapshot::Snapshot,
     staged::Staged,
-    table::{Landed, Target},
+    store::{Store, connect},
 };
-use self::{store::Store, table::Table};
+use self::{table::Table, view::Found};
 use crate::{Error, Result};
+
+/// Replaced files stay this much longer than the history period, for the queries that hold them.
+pub const LONGEST_QUERY: Duration = Duration::from_hours(6);
 
 /// Half of [`table::FRESH_FOR`], so that queries do not wait for the store.
 const REFRESH_EVERY: Duration = Duration::from_millis(500);
+/// Some stores take one write a second to an object, and several brokers may write this one.
+const NOTE_EVERY: Duration = Duration::from_secs(5);
 /// Each collection lists every file of the store.
-const COLLECT_EVERY: Duration = Duration::from_secs(3600);
-/// A load that runs for longer than this may lose its first files, and then fails.
-const ORPHAN_AGE: Duration = Duration::from_secs(24 * 3600);
+const COLLECT_EVERY: Duration = Duration::from_hours(1);
 /// Hides the store's latency without flooding it.
 const TABLES_AT_ONCE: usize = 16;
-/// Well inside what file systems allow for a directory's name.
-const MAX_NAME_BYTES: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
@@ -62,42 +84,70 @@ pub struct Catalog {
 pub type Visible<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 
 impl Catalog {
-    /// `store` is a directory, which is created if need be, or a `file://` URL.
+    /// `store` is a directory, which is created if need be, or a URL.
     pub async fn open(store: &str) -> Result<Arc<Self>> {
-        Ok(Self::new(Store::open(store)?))
+        Ok(Self::new(Store::open(store).await?))
     }
 
     fn new(store: Store) -> Arc<Self> {
         Arc::new(Self { store: Arc::new(store), tables: DashMap::new() })
     }
 
-    /// Keeps the tables up to date and collects orphaned files, for as long as the catalog lives.
+    pub fn store(&self) -> &Arc<Store> {
+        &self.store
+    }
+
+    /// Keeps the tables up to date and collects what is unwanted, for as long as the catalog lives.
     pub fn follow(self: &Arc<Self>) {
         // Failures need no handling here: the next query that they affect meets and reports them.
-        tokio::spawn(repeat(Arc::downgrade(self), REFRESH_EVERY, |catalog| async move {
-            let known: Vec<_> = catalog.tables.iter().map(|table| table.clone()).collect();
-            let refresh = |table: Arc<Table>| async move { drop(table.refresh().await) };
-            stream::iter(known).for_each_concurrent(TABLES_AT_ONCE, refresh).await;
+        tokio::spawn(repeat(Arc::downgrade(self), REFRESH_EVERY, |catalog| {
+            catalog.for_each_table(|table| async move {
+                if table.latest().is_some_and(|latest| latest.exists()) {
+                    drop(table.current().await);
+                }
+            })
+        }));
+        tokio::spawn(repeat(Arc::downgrade(self), NOTE_EVERY, |catalog| {
+            catalog.for_each_table(|table| async move { drop(table.note_last().await) })
         }));
         tokio::spawn(repeat(Arc::downgrade(self), COLLECT_EVERY, |catalog| async move {
-            drop(catalog.collect_orphans(ORPHAN_AGE).await);
+            match catalog.collect_as_of(SystemTime::now()).await {
+                Ok(0) => {}
+                Ok(files) => tracing::info!(files, "collected unwanted files"),
+                Err(error) => tracing::warn!(%error, "cannot collect unwanted files"),
+            }
         }));
     }
 
-    /// Looks at the store only if the version is not known, or the latest one is in doubt.
-    pub async fn table(&self, name: &str, version: Version) -> Result<Arc<Snapshot>> {
-        self.table_among(name, version, &|_| true).await
+    async fn for_each_table<F: Future<Output = ()>>(self: Arc<Self>, work: fn(Arc<Table>) -> F) {
+        let known: Vec<_> = self.tables.iter().map(|table| table.clone()).collect();
+        stream::iter(known).for_each_concurrent(TABLES_AT_ONCE, work).await;
     }
 
-    /// Like [`Self::table`], but an error suggests only a table that is visible.
+    /// Looks at the store only if the version is not known, or the latest one is in doubt. Gives
+    /// any version that still has its files, since a query that began in time may hold it.
+    pub async fn table(&self, name: &str, version: Version) -> Result<Arc<Snapshot>> {
+        Ok(self.find(name, version, &|_| true).await?.snapshot)
+    }
+
+    /// Like [`Self::table`], but for a new request: a version has to be within the history period,
+    /// and an error suggests only a table that is visible.
     pub async fn table_among(
         &self,
         name: &str,
         version: Version,
         is_visible: Visible<'_>,
     ) -> Result<Arc<Snapshot>> {
+        let Found { snapshot, replaced_ms } = self.find(name, version, is_visible).await?;
+        if replaced_ms.is_some() {
+            self.entry(name)?.check_in_history(snapshot.version, replaced_ms)?;
+        }
+        Ok(snapshot)
+    }
+
+    async fn find(&self, name: &str, version: Version, is_visible: Visible<'_>) -> Result<Found> {
         match self.tables.get(name).and_then(|table| table.known(version)) {
-            Some(snapshot) => Ok(snapshot),
+            Some(found) => Ok(found),
             // Boxed, so that the future of the common case stays small.
             None => Box::pin(self.look_up(name, version, is_visible)).await,
         }
@@ -108,51 +158,78 @@ impl Catalog {
         name: &str,
         version: Version,
         is_visible: Visible<'_>,
-    ) -> Result<Arc<Snapshot>> {
-        if let Ok(table) = self.entry(name)
-            && let Some(snapshot) = table.find(version).await?
-        {
-            return Ok(snapshot);
+    ) -> Result<Found> {
+        let (_, found) = self.log_of(name, version, is_visible).await?;
+        if found.snapshot.exists() {
+            return Ok(found);
         }
-        self.tables.retain(|_, table| table.exists() || Arc::strong_count(table) > 1);
-        let hint = self.nearest(&name.to_lowercase(), is_visible).await;
-        let hint = hint.map(|nearest| format!("; did you mean {nearest}?")).unwrap_or_default();
-        Err(Error::NotFound(format!("there is no table named {name}{hint}")))
+        let Snapshot { name, version, .. } = &*found.snapshot;
+        Err(Error::NotFound(format!(
+            "there is no table named {name}: it was dropped in version {version}"
+        )))
+    }
+
+    /// Finds a version, even if it is a drop.
+    async fn log_of(
+        &self,
+        name: &str,
+        version: Version,
+        is_visible: Visible<'_>,
+    ) -> Result<(Arc<Table>, Found)> {
+        if let Ok(table) = self.entry(name)
+            && let Some(found) = table.clone().find(version).await?
+        {
+            return Ok((table, found));
+        }
+        self.tables.retain(|_, table| table.latest().is_some() || Arc::strong_count(table) > 1);
+        let hint = names::hint(self.nearest(name, is_visible).await.as_deref());
+        Err(Error::NotFound(format!("there is no table named {name:.256}{hint}")))
     }
 
     async fn nearest(&self, name: &str, is_visible: Visible<'_>) -> Option<String> {
-        let mut names = self.store.table_names().await.ok()?;
-        let distance = |other: &String| strsim::damerau_levenshtein(name, other);
-        names.retain(|other| {
-            name.len() <= MAX_NAME_BYTES && (1..=other.len().div_ceil(3)).contains(&distance(other))
-        });
-        names.retain(|other| is_visible(other));
-        names.sort_by_cached_key(distance);
-        for name in names {
-            // A first load that was aborted leaves a directory but no table.
-            if let Ok(Some(_)) = self.entry(&name).ok()?.find(Version::Latest).await {
-                return Some(name);
+        let mut others = self.store.table_names().await.ok()?;
+        others.retain(|other| is_visible(other));
+        for other in names::near(name, others.iter().map(String::as_str)) {
+            // A drop, or a first load that was aborted, leaves a directory but no table.
+            if let Ok(Some(_)) = self.latest_of(other).await {
+                return Some(other.to_owned());
             }
         }
         None
     }
 
+    async fn latest_of(&self, name: &str) -> Result<Option<Arc<Snapshot>>> {
+        let found = self.entry(name)?.find(Version::Latest).await?;
+        Ok(found.map(|found| found.snapshot).filter(|latest| latest.exists()))
+    }
+
     /// The latest version of every visible table, in order of name. No other is opened.
     pub async fn tables(&self, is_visible: Visible<'_>) -> Result<Vec<Arc<Snapshot>>> {
-        let find = |name: String| async move { self.entry(&name)?.find(Version::Latest).await };
+        let find = |name: String| async move { self.latest_of(&name).await };
         let mut names = self.store.table_names().await?;
         names.retain(|name| is_visible(name));
         let found = stream::iter(names).map(find).buffered(TABLES_AT_ONCE);
         Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }
 
-    pub fn path_of(&self, snapshot: &Snapshot, file: &FileEntry) -> PathBuf {
-        self.store.local_path(&store::data_file(&snapshot.id, &file.name))
+    /// The latest version, with every commit that any process made before the call.
+    pub async fn newest(&self, name: &str, is_visible: Visible<'_>) -> Result<Arc<Snapshot>> {
+        drop(self.entry(name)?.current().await?);
+        self.table_among(name, Version::Latest, is_visible).await
+    }
+
+    pub fn data_path(&self, snapshot: &Snapshot, file: &FileEntry) -> Path {
+        paths::data_file(&snapshot.id, &file.name)
     }
 
     /// What a load has to know before it writes files. Gives the table an id if it has none.
-    pub async fn begin_load(&self, name: &str, request_id: Option<&str>) -> Result<Target> {
-        self.entry(name)?.begin_load(request_id).await
+    pub async fn begin_load(
+        &self,
+        name: &str,
+        request_id: Option<&str>,
+        source: Option<&v1::SourceOffset>,
+    ) -> Result<Target> {
+        self.entry(name)?.begin_load(request_id, source).await
     }
 
     /// An empty set of files for the table with this id.
@@ -160,15 +237,36 @@ impl Catalog {
         Staged::new(self.store.clone(), table_id)
     }
 
-    /// Adds `files`, which have the columns of `schema`, to a table, creating it if need be.
+    /// After a conflict nothing has changed, and a borrowed proposal still has its files. If the
+    /// store fails, the change may have landed.
     pub async fn commit(
         &self,
         name: &str,
-        schema: &Schema,
-        request_id: Option<&str>,
-        files: Staged,
+        mut proposal: impl BorrowMut<Proposal>,
     ) -> Result<Landed> {
-        self.entry(name)?.commit(schema, request_id, files).await
+        self.entry(name)?.commit(proposal.borrow_mut()).await
+    }
+
+    /// Makes a new version that is like an earlier one, even of a dropped table.
+    pub async fn restore(
+        &self,
+        name: &str,
+        version: u64,
+        expected_version: Option<u64>,
+        is_visible: Visible<'_>,
+    ) -> Result<Landed> {
+        let (table, _) = self.log_of(name, Version::Latest, is_visible).await?;
+        table.restore(version, expected_version).await
+    }
+
+    /// At most `limit` of the versions within the history period, the newest first.
+    pub async fn history(
+        &self,
+        name: &str,
+        limit: usize,
+        is_visible: Visible<'_>,
+    ) -> Result<Vec<v1::Commit>> {
+        self.log_of(name, Version::Latest, is_visible).await?.0.history(limit).await
     }
 
     fn entry(&self, name: &str) -> Result<Arc<Table>> {
@@ -178,16 +276,12 @@ impl Catalog {
     }
 }
 
-/// The form of a name that the store uses. No such name can lead out of its directory.
-pub fn table_name(name: &str) -> Result<String> {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
-    if (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_allowed) {
-        return Ok(name.to_ascii_lowercase());
-    }
-    Err(Error::Invalid(format!(
-        "\"{name:.MAX_NAME_BYTES$}\" is not a table name: use 1 to {MAX_NAME_BYTES} letters, digits \
-         and underscores"
-    )))
+fn millis(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}
+
+fn now_ms() -> u64 {
+    millis(SystemTime::now())
 }
 
 async fn repeat<F: Future<Output = ()>>(

@@ -12,3 +12,15 @@ pub mod v1 {
 pub mod internal {
     tonic::include_proto!("tamis.internal");
 }
+
+impl v1::ColumnDescription {
+    /// Adds what was measured of the column in other files.
+    pub fn add_usage(&mut self, other: Self) {
+        self.data_bytes += other.data_bytes;
+        self.hash_bytes += other.hash_bytes;
+        self.filter_bytes += other.filter_bytes;
+        for (encoding, blocks) in other.encodings {
+            *self.encodings.entry(encoding).or_default() += blocks;
+        }
+    }
+}

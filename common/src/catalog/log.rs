@@ -1,21 +1,27 @@
-//! Reads and writes a table's commits.
+//! Reads and writes the objects of a table's log.
 //!
-//! A checkpoint is a copy of an aligned run of 32, 1,024 or more commits in one object. Reading a
-//! log of n commits therefore takes O(log n) requests and no listing, and each commit is copied
-//! O(log n) times. Checkpoints are only a short cut: one that is missing or damaged is passed over.
+//! Old commits are deleted, so a process that was paused could take a hole for the end of the log,
+//! or fill one and think that it had won. But they are deleted strictly in order. So whatever was
+//! read or written after a commit is genuine if that very commit is still there afterwards.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc, time::SystemTime};
 
-use object_store::path::Path;
+use futures::future::try_join_all;
+use object_store::ObjectStoreExt;
+use tokio::task::spawn_blocking;
 
 use super::{
+    checkpoint::Checkpoint,
+    ledger::{Ledger, Position},
+    paths::{self, Mark},
     record::Record,
-    store::{Store, checkpoint_file, commit_file},
+    seal::{OPENING_BYTES, opening, seal, unseal},
+    store::{Store, failure},
 };
 use crate::{Error, Result};
 
-/// The commits in a checkpoint. Each size is a multiple of the one before.
-const CHECKPOINT_SIZES: [u64; 4] = [1 << 5, 1 << 10, 1 << 15, 1 << 20];
+/// Hides the store's latency without flooding it.
+pub(super) const COMMITS_AT_ONCE: u64 = 32;
 
 #[derive(Clone)]
 pub(super) struct Log {
@@ -23,96 +29,133 @@ pub(super) struct Log {
     pub table: String,
 }
 
+/// A commit and its checksum.
+pub(super) type Entry = (Record, u64);
+
 impl Log {
-    /// The commits from `first` to the end of the log.
-    pub async fn read_from(&self, first: u64) -> Result<Vec<Record>> {
-        let records = self.read(first, u64::MAX).await?;
-        // A lost commit must not pass for the end of the log. A commit is written only after the
-        // one before it, so if that is still missing once its successor is seen, it was lost.
-        let end = first + records.len() as u64;
-        if self.has(end + 1).await? && !self.has(end).await? {
-            return Err(self.damage(end, "it is missing"));
+    pub async fn get(&self, number: u64) -> Result<Option<Entry>> {
+        let path = paths::commit(&self.table, number);
+        let Some(line) = self.store.read(&path).await? else { return Ok(None) };
+        match spawn_blocking(move || unseal::<Record>(&line)).await? {
+            Ok(entry) if entry.0.number == number => Ok(Some(entry)),
+            Ok(_) => Err(self.damage(number, "it is out of place")),
+            Err(cause) => Err(self.damage(number, &cause)),
         }
-        Ok(records)
     }
 
-    async fn has(&self, number: u64) -> Result<bool> {
-        Ok(self.store.read(&commit_file(&self.table, number)).await?.is_some())
+    pub async fn get_all(&self, numbers: Range<u64>) -> Result<Vec<Option<Entry>>> {
+        try_join_all(numbers.map(|number| self.get(number))).await
     }
 
-    pub async fn get(&self, number: u64) -> Result<Option<Record>> {
-        let found = self.fetch(&commit_file(&self.table, number), number, 1).await?;
-        Ok(found.and_then(|mut records| records.pop()))
-    }
-
-    async fn read(&self, first: u64, end: u64) -> Result<Vec<Record>> {
-        let (mut records, mut next) = (Vec::new(), first);
-        while next < end {
-            match self.checkpoint_at(next, end).await {
-                Some(run) => records.extend(run),
-                None => match self.get(next).await? {
-                    Some(record) => records.push(record),
-                    None => break,
-                },
+    /// Whether the log still reaches back to `position`. See the top of this file.
+    pub async fn reaches(&self, position: Position) -> Result<bool> {
+        if let Some(number) = position.next.checked_sub(1) {
+            let path = paths::commit(&self.table, number);
+            // The start of a commit identifies it, and the rest can be large.
+            let start = self.store.objects.get_range(&path, 0..OPENING_BYTES as u64).await;
+            if start.is_ok_and(|start| start == opening(position.checksum).as_bytes()) {
+                return Ok(true);
             }
-            next = first + records.len() as u64;
-        }
-        Ok(records)
-    }
-
-    /// The longest sound checkpoint that starts at `first` and stops by `end`.
-    async fn checkpoint_at(&self, first: u64, end: u64) -> Option<Vec<Record>> {
-        for count in CHECKPOINT_SIZES.into_iter().rev() {
-            if first.is_multiple_of(count) && first + count <= end {
-                let path = checkpoint_file(&self.table, first, count);
-                if let Ok(Some(records)) = self.fetch(&path, first, count).await {
-                    return Some(records);
-                }
+            match self.get(number).await {
+                Ok(Some((_, checksum))) => return Ok(checksum == position.checksum),
+                // Damage deletes nothing, and what the commit said is known.
+                Err(Error::DataLoss(_)) => return Ok(true),
+                Err(error) => return Err(error),
+                Ok(None) => {}
             }
         }
-        None
+        // Commits are deleted only before a checkpoint, and the newest checkpoint stays.
+        Ok(self.newest_checkpoint().await? == position.next)
     }
 
-    async fn fetch(&self, path: &Path, first: u64, count: u64) -> Result<Option<Vec<Record>>> {
-        let Some(bytes) = self.store.read(path).await? else { return Ok(None) };
-        let parse = move || {
-            let lines = bytes.split_inclusive(|&byte| byte == b'\n');
-            let records = lines.map(Record::decode).collect::<Result<Vec<_>, _>>()?;
-            let is_whole = records.iter().map(|record| record.number).eq(first..first + count);
-            if is_whole { Ok(records) } else { Err("it is empty or out of place".to_owned()) }
+    /// Gives the commit's checksum, or `None` if another took its number first.
+    pub async fn create(&self, record: &Record) -> Result<Option<u64>> {
+        let (line, checksum) = seal(record)?;
+        let path = paths::commit(&self.table, record.number);
+        Ok(self.store.create(&path, line.into()).await?.then_some(checksum))
+    }
+
+    /// With the time at which each was written, the newest first.
+    pub async fn checkpoints(&self) -> Result<Vec<(Mark, SystemTime)>> {
+        let objects = self.store.objects_in(&paths::checkpoints(&self.table)).await?;
+        let mut marks: Vec<(Mark, SystemTime)> = (objects.into_iter())
+            .filter_map(|it| Some((paths::mark_of(&it.location)?, it.last_modified.into())))
+            .collect();
+        marks.sort_unstable_by(|left, right| right.cmp(left));
+        Ok(marks)
+    }
+
+    /// How many commits the newest checkpoint covers, sound or not.
+    pub async fn newest_checkpoint(&self) -> Result<u64> {
+        Ok(self.checkpoints().await?.first().map_or(0, |(mark, _)| mark.next))
+    }
+
+    /// The newest sound checkpoint among those that are wanted.
+    pub async fn load_checkpoint(
+        &self,
+        is_wanted: impl Fn(Mark, SystemTime) -> bool,
+    ) -> Result<Option<Ledger>> {
+        for (mark, written) in self.checkpoints().await? {
+            if !is_wanted(mark, written) {
+                continue;
+            }
+            let (path, table) = (paths::checkpoint(&self.table, mark), self.table.clone());
+            let Some(line) = self.store.read(&path).await? else { continue };
+            let parse = move || match unseal::<Checkpoint>(&line)? {
+                (checkpoint, _) if checkpoint.mark() == mark => checkpoint.into_ledger(&table),
+                _ => Err("it is out of place".into()),
+            };
+            match spawn_blocking(parse).await? {
+                Ok(ledger) => return Ok(Some(ledger)),
+                Err(cause) => tracing::warn!(%path, cause, "passing over a damaged checkpoint"),
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn write_checkpoint(&self, checkpoint: Checkpoint) -> Result<()> {
+        let path = paths::checkpoint(&self.table, checkpoint.mark());
+        let (line, _) = spawn_blocking(move || seal(&checkpoint)).await??;
+        self.store.create(&path, line.into()).await.map(drop)
+    }
+
+    /// A commit that once existed. It lets a new process notice that the log has lost its end.
+    pub async fn last_noted(&self) -> Result<Option<u64>> {
+        let line = self.store.read(&paths::last(&self.table)).await?;
+        Ok(line.and_then(|line| unseal(&line).ok()).map(|(number, _)| number))
+    }
+
+    /// Racing writers may put an earlier number last, which is still true.
+    pub async fn note_last(&self, number: u64) -> Result<()> {
+        let path = paths::last(&self.table);
+        let written = self.store.objects.put(&path, seal(&number)?.0.into()).await;
+        written.map(drop).map_err(|error| failure("write", &path, &error))
+    }
+
+    /// Deletes what a sound checkpoint from before `cutoff` has made needless.
+    pub async fn trim(&self, cutoff: SystemTime) -> Result<()> {
+        let checkpoints = self.checkpoints().await?;
+        let Some(kept) = self.load_checkpoint(|_, written| written <= cutoff).await? else {
+            return Ok(());
         };
-        let parsed = tokio::task::spawn_blocking(parse).await?;
-        parsed.map(Some).map_err(|cause| damaged(path, &cause))
-    }
-
-    /// Says whether the commit was written, which it is not if another took its number first.
-    pub async fn append(&self, record: &Record) -> Result<bool> {
-        let path = commit_file(&self.table, record.number);
-        let is_written = self.store.create(&path, record.encode()?.into()).await?;
-        let end = record.number + 1;
-        if is_written && end.is_multiple_of(CHECKPOINT_SIZES[0]) {
-            // Nobody waits for this. If it fails, the next larger checkpoint covers the gap.
-            tokio::spawn(self.clone().write_checkpoints(end));
+        let next = kept.position.next;
+        for (mark, _) in checkpoints.into_iter().filter(|(mark, _)| mark.next < next) {
+            self.store.delete(&paths::checkpoint(&self.table, mark)).await?;
         }
-        Ok(is_written)
-    }
-
-    async fn write_checkpoints(self, end: u64) -> Result<()> {
-        for count in CHECKPOINT_SIZES.into_iter().filter(|&count| end.is_multiple_of(count)) {
-            let records = self.read(end - count, end).await?;
-            let encode = move || records.iter().map(Record::encode).collect::<Result<Vec<_>>>();
-            let lines = tokio::task::spawn_blocking(encode).await??;
-            let path = checkpoint_file(&self.table, end - count, count);
-            self.store.create(&path, lines.concat().into()).await?;
+        let commits = self.store.objects_in(&paths::commits(&self.table)).await?;
+        let numbers = commits.iter().filter_map(|commit| paths::number_of(&commit.location));
+        // The checkpoint's last commit stays, for its readers to check.
+        let mut numbers: Vec<u64> =
+            numbers.filter(|&number| number < next.saturating_sub(1)).collect();
+        numbers.sort_unstable();
+        for number in numbers {
+            self.store.delete(&paths::commit(&self.table, number)).await?;
         }
         Ok(())
     }
 
     pub fn damage(&self, number: u64, cause: &str) -> Error {
-        damaged(&commit_file(&self.table, number), cause)
+        let path = paths::commit(&self.table, number);
+        Error::DataLoss(format!("the commit {path} cannot be read: {cause}"))
     }
-}
-
-fn damaged(path: &Path, cause: &str) -> Error {
-    Error::DataLoss(format!("the commit {path} cannot be read: {cause}"))
 }

@@ -1,17 +1,23 @@
 //! Files that are in the store but in no commit.
 
-use std::{mem, sync::Arc};
+use std::{
+    mem,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use tokio::runtime::Handle;
 use uuid::Uuid;
 
 use super::{
-    record::{Bounds, FileEntry, NewFile},
-    store::{Store, data_file},
+    file::{Bounds, FileEntry, NewFile},
+    paths::{FILE_SUFFIX, data_file},
+    store::Store,
 };
 use crate::{Error, Result};
 
-pub(super) const FILE_SUFFIX: &str = ".seg";
+/// Older files cannot be committed, so the log need not remember for ever which it condemned.
+pub(super) const LONGEST_STAGING: Duration = Duration::from_hours(7 * 24);
 
 pub(super) fn new_id() -> String {
     Uuid::new_v4().to_string()
@@ -27,6 +33,9 @@ pub struct Staged {
     store: Arc<Store>,
     pub(super) table_id: String,
     pub(super) files: Vec<NewFile>,
+    /// The files may be in the log, so they must not be deleted.
+    pub(super) is_released: bool,
+    began: SystemTime,
 }
 
 impl Staged {
@@ -34,7 +43,25 @@ impl Staged {
         if !is_id(table_id) {
             return Err(Error::Invalid("the table id is malformed".into()));
         }
-        Ok(Self { store, table_id: table_id.to_owned(), files: Vec::new() })
+        let (table_id, began) = (table_id.to_owned(), SystemTime::now());
+        Ok(Self { store, table_id, files: Vec::new(), is_released: false, began })
+    }
+
+    /// An empty set for the same table.
+    pub(super) fn emptied(&self) -> Self {
+        let (store, table_id) = (self.store.clone(), self.table_id.clone());
+        Self { store, table_id, files: Vec::new(), is_released: false, began: self.began }
+    }
+
+    /// Takes the files from position `at` on.
+    pub fn split_off(&mut self, at: usize) -> Self {
+        let mut rest = self.emptied();
+        rest.files = self.files.split_off(at);
+        rest
+    }
+
+    pub(super) fn is_too_old(&self) -> bool {
+        self.began.elapsed().is_ok_and(|age| age > LONGEST_STAGING)
     }
 
     pub fn files(&self) -> impl Iterator<Item = &FileEntry> {
@@ -60,6 +87,7 @@ impl Staged {
 
     pub fn append(&mut self, mut other: Self) {
         self.files.append(&mut other.files);
+        self.began = self.began.min(other.began);
     }
 
     /// Gives the files up, in the form that another process can [`Self::adopt`].
@@ -79,7 +107,7 @@ impl Staged {
 impl Drop for Staged {
     fn drop(&mut self) {
         let Ok(runtime) = Handle::try_current() else { return };
-        if self.files.is_empty() {
+        if self.is_released || self.files.is_empty() {
             return;
         }
         let paths: Vec<_> =

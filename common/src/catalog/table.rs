@@ -1,23 +1,26 @@
 //! One table as this process knows it, kept in step with its log.
 
 use std::{
-    mem,
+    collections::VecDeque,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use arrow::datatypes::Schema;
 use parking_lot::RwLock;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::{
     Version,
+    checkpoint::Checkpoint,
+    commit::Pending,
     ledger::Ledger,
-    log::Log,
-    record::{Change, Column, Record},
-    snapshot::{Snapshot, Totals},
-    staged::{Staged, new_id},
+    log::{COMMITS_AT_ONCE, Entry, Log},
+    now_ms, paths,
+    record::{Edit, Record},
+    snapshot::Snapshot,
+    staged::new_id,
     store::Store,
+    view::{Found, View},
 };
 use crate::{Error, Result};
 
@@ -25,217 +28,228 @@ use crate::{Error, Result};
 pub(super) const FRESH_FOR: Duration = Duration::from_secs(1);
 /// Queries ride out a failure of the store for this long, and are then refused.
 pub(super) const STALE_AFTER: Duration = Duration::from_secs(10);
-/// Each lost race means that another commit landed, so this is reached only in a stampede.
-const MAX_COMMIT_ATTEMPTS: usize = 1000;
+/// After so long, a checkpoint may well be a shorter way than the commits.
+const FAR_BEHIND_AFTER: Duration = Duration::from_secs(60);
+/// One new commit, the end of the log, and a look past it, lest a lost commit pass for the end.
+const LEAST_READ_AHEAD: u64 = 3;
 
 pub(super) struct Table {
-    log: Log,
+    pub log: Log,
     /// Held while the log is read or written.
     pub ledger: Mutex<Ledger>,
     /// What queries read. Never held across I/O.
     pub view: RwLock<View>,
-}
-
-#[derive(Default)]
-pub(super) struct View {
-    latest: Option<Arc<Snapshot>>,
-    /// Those of version 1 come first.
-    totals: Vec<Totals>,
-    /// Every commit made before this moment is known.
-    pub read_at: Option<Instant>,
-}
-
-/// The table that a load is about to write to.
-pub struct Target {
-    pub table_id: String,
-    /// `None` until the first load.
-    pub latest: Option<Arc<Snapshot>>,
-    /// The version that an earlier load with the same request id made.
-    pub loaded_as: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Landed {
-    pub version: u64,
-    /// An earlier load had the same request id, so nothing was added.
-    pub is_repeat: bool,
-}
-
-impl View {
-    fn get(&self, version: Version, max_age: Duration) -> Option<Arc<Snapshot>> {
-        let latest = self.latest.as_ref()?;
-        let is_fresh = || self.read_at.is_some_and(|read_at| read_at.elapsed() <= max_age);
-        match version {
-            Version::Latest => is_fresh().then(|| latest.clone()),
-            Version::AtLeast(least) => {
-                (latest.version >= least && is_fresh()).then(|| latest.clone())
-            }
-            Version::Exactly(version) if version == latest.version => Some(latest.clone()),
-            Version::Exactly(version) => {
-                let totals = *self.totals.get(usize::try_from(version).ok()?.checked_sub(1)?)?;
-                Some(Arc::new(Snapshot { version, totals, ..Snapshot::clone(latest) }))
-            }
-        }
-    }
+    /// Changes that wait for the ledger.
+    pub queue: parking_lot::Mutex<VecDeque<Pending>>,
+    /// Held by the task that lands some of them.
+    pub landing: Mutex<()>,
+    /// The last commit that this process wrote, until the store has a note of it.
+    pub unnoted: parking_lot::Mutex<Option<u64>>,
+    /// Makes all who want an old version share one replay.
+    pub replaying: Mutex<()>,
 }
 
 impl Table {
     pub fn new(store: Arc<Store>, name: &str) -> Self {
-        let log = Log { store, table: name.to_owned() };
-        Self { log, ledger: Mutex::default(), view: RwLock::default() }
-    }
-
-    pub fn exists(&self) -> bool {
-        self.view.read().latest.is_some()
-    }
-
-    pub fn known(&self, version: Version) -> Option<Arc<Snapshot>> {
-        self.view.read().get(version, FRESH_FOR)
-    }
-
-    /// `None` if nothing was ever loaded into the table.
-    pub async fn find(self: Arc<Self>, version: Version) -> Result<Option<Arc<Snapshot>>> {
-        if let Some(snapshot) = self.known(version) {
-            return Ok(Some(snapshot));
+        Self {
+            log: Log { store, table: name.to_owned() },
+            ledger: Mutex::new(Ledger::new(name)),
+            view: RwLock::default(),
+            queue: parking_lot::Mutex::default(),
+            landing: Mutex::default(),
+            unnoted: parking_lot::Mutex::default(),
+            replaying: Mutex::default(),
         }
-        // In a task of its own, so that queries with short deadlines cannot keep starting it over.
-        let table = self.clone();
-        let refreshed = tokio::spawn(async move { table.refresh().await }).await?;
-        let view = self.view.read();
-        match refreshed {
+    }
+
+    /// As far as is known. It may be a drop.
+    pub fn latest(&self) -> Option<Arc<Snapshot>> {
+        self.view.read().latest().cloned()
+    }
+
+    pub fn known(&self, version: Version) -> Option<Found> {
+        self.view.read().get(version, FRESH_FOR).filter(|found| found.snapshot.exists())
+    }
+
+    /// `None` if the table never had a version. What is found may be a drop.
+    pub async fn find(self: Arc<Self>, version: Version) -> Result<Option<Found>> {
+        match self.known(version) {
+            Some(found) => Ok(Some(found)),
+            // In a task of its own, so that queries with short deadlines cannot keep starting it over.
+            None => tokio::spawn(async move { self.find_in_store(version).await }).await?,
+        }
+    }
+
+    async fn find_in_store(&self, version: Version) -> Result<Option<Found>> {
+        match self.current().await.map(drop) {
             Ok(()) => {}
             Err(error @ Error::Unavailable(_)) => {
-                return view.get(version, STALE_AFTER).map(Some).ok_or(error);
+                return self.view.read().get(version, STALE_AFTER).map(Some).ok_or(error);
             }
             Err(error) => return Err(error),
         }
-        match (view.get(version, Duration::MAX), &view.latest, version) {
-            (None, Some(latest), Version::AtLeast(wanted) | Version::Exactly(wanted)) => {
-                Err(Error::NotFound(format!(
-                    "table {} has no version {wanted}; its latest is {}",
-                    latest.name, latest.version
-                )))
+        let Some(latest) = self.latest() else { return Ok(None) };
+        match version {
+            Version::AtLeast(wanted) | Version::Exactly(wanted) if wanted > latest.version => {
+                Err(no_version(&latest, wanted))
             }
-            (found, ..) => Ok(found),
+            Version::Exactly(0) => Err(no_version(&latest, 0)),
+            Version::Exactly(wanted) => self.exactly(wanted).await.map(Some),
+            _ => Ok(Some(Found { snapshot: latest, replaced_ms: None })),
         }
     }
 
-    /// Learns of every commit made before the call.
-    pub async fn refresh(&self) -> Result<()> {
+    /// Locks the ledger, which then knows of every commit made before the call.
+    pub async fn current(&self) -> Result<MutexGuard<'_, Ledger>> {
         let asked_at = Instant::now();
         let mut ledger = self.ledger.lock().await;
         // Callers that waited together share one reading.
         let is_done = self.view.read().read_at > Some(asked_at);
-        if is_done { Ok(()) } else { self.catch_up(&mut ledger).await }
+        if !is_done {
+            self.catch_up(&mut ledger).await?;
+        }
+        Ok(ledger)
     }
 
     pub async fn catch_up(&self, ledger: &mut Ledger) -> Result<()> {
-        let started = Instant::now();
-        let records = self.log.read_from(ledger.head.next).await?;
-        if records.is_empty() {
-            self.confirm_identity(ledger).await?;
+        let (started, read_at) = (Instant::now(), self.view.read().read_at);
+        let (mut covered, mut noted) = (0, None);
+        if ledger.position.next == 0 || read_at.is_none_or(|at| at.elapsed() > FAR_BEHIND_AFTER) {
+            (covered, noted) =
+                tokio::try_join!(self.log.newest_checkpoint(), self.log.last_noted())?;
+            if covered > ledger.position.next {
+                self.skip_to_checkpoint(ledger).await?;
+            }
         }
-        self.apply(ledger, &records)?;
+        self.read_to_end(ledger).await?;
+        let next = ledger.position.next;
+        if next < covered {
+            return Err(self.log.damage(next, "it is missing"));
+        }
+        if noted >= Some(next) {
+            let note = paths::last(&self.log.table);
+            let cause = format!("it is missing. To go on without it, delete {note}");
+            return Err(self.log.damage(next, &cause));
+        }
         self.view.write().read_at = Some(started);
         Ok(())
     }
 
-    /// A store that was unmounted, or a log that was deleted, also has no new commits.
-    async fn confirm_identity(&self, ledger: &Ledger) -> Result<()> {
-        let Some(id) = &ledger.head.table_id else { return Ok(()) };
-        let is_gone = match self.log.get(0).await {
-            // What it said is already known.
-            Err(Error::DataLoss(_)) => false,
-            claim => claim?.is_none_or(|claim| claim.table_id != *id),
-        };
-        if is_gone {
-            let name = &self.log.table;
-            return Err(Error::Unavailable(format!("the log of table {name} has left the store")));
+    async fn read_to_end(&self, ledger: &mut Ledger) -> Result<()> {
+        let (mut count, mut gap) = (LEAST_READ_AHEAD, None);
+        loop {
+            let from = ledger.position;
+            let entries = self.log.get_all(from.next..from.next + count).await?;
+            if !self.log.reaches(from).await? {
+                if self.skip_to_checkpoint(ledger).await? {
+                    continue;
+                }
+                // With no sound checkpoint, a new process can still read from the start.
+                if from.next > 0 {
+                    let name = &self.log.table;
+                    let message = format!("the log of table {name} has left the store");
+                    return Err(Error::Unavailable(message));
+                }
+            }
+            let mut entries = entries.into_iter();
+            for entry in entries.by_ref().map_while(|entry| entry) {
+                self.apply(ledger, &entry)?;
+            }
+            let (next, beyond) = (ledger.position.next, entries.len());
+            if entries.any(|entry| entry.is_some()) {
+                // A commit is written only after the one before it. So if that is still absent
+                // once its successor has been seen, it was lost.
+                if gap.replace(next) == Some(next) && !self.skip_to_checkpoint(ledger).await? {
+                    return Err(self.log.damage(next, "it is missing"));
+                }
+            } else if beyond > 0 {
+                return Ok(());
+            }
+            count = (2 * (next - from.next)).clamp(LEAST_READ_AHEAD, COMMITS_AT_ONCE);
         }
+    }
+
+    /// Says whether there is a sound checkpoint past the ledger.
+    async fn skip_to_checkpoint(&self, ledger: &mut Ledger) -> Result<bool> {
+        let next = ledger.position.next;
+        let later = self.log.load_checkpoint(|mark, _| mark.next > next).await?;
+        let Some(later) = later.filter(|later| next == 0 || later.latest.id == ledger.latest.id)
+        else {
+            return Ok(false);
+        };
+        let is_newer = later.latest.version > ledger.latest.version;
+        *ledger = later;
+        self.publish(ledger, is_newer.then(|| ledger.latest.clone()));
+        Ok(true)
+    }
+
+    fn apply(&self, ledger: &mut Ledger, (record, checksum): &Entry) -> Result<()> {
+        let versions = ledger.versions(record);
+        let versions = versions.map_err(|cause| self.log.damage(record.number, &cause))?;
+        ledger.advance(record, *checksum, &versions);
+        self.publish(ledger, versions);
         Ok(())
     }
 
-    fn apply(&self, ledger: &mut Ledger, records: &[Record]) -> Result<()> {
-        let applied = ledger.apply(&self.log.table, records);
-        let versions = applied.map_err(|(number, cause)| self.log.damage(number, &cause))?;
+    fn publish(&self, ledger: &Ledger, versions: impl IntoIterator<Item = Arc<Snapshot>>) {
         let mut view = self.view.write();
-        view.totals.extend(versions);
-        view.latest.clone_from(&ledger.latest);
-        Ok(())
+        view.floor = ledger.floor;
+        versions.into_iter().for_each(|snapshot| view.push(snapshot));
     }
 
-    /// Tries to make `change` the next commit. If another writer was first, catches up and hands
-    /// the change back, since it may no longer be right. After an error it may have landed.
-    pub async fn try_append(&self, ledger: &mut Ledger, change: Change) -> Result<Option<Change>> {
-        let table_id = ledger.head.table_id.clone().unwrap_or_else(new_id);
-        let record = Record { table_id, number: ledger.head.next, writer: new_id(), change };
-        // A commit that readers would refuse must never reach the log.
-        let checked = ledger.head.clone().advance(&record);
-        checked.map_err(|cause| Error::Internal(format!("a commit is malformed: {cause}")))?;
-        if self.log.append(&record).await? {
-            self.apply(ledger, &[record])?;
-            return Ok(None);
-        }
-        self.catch_up(ledger).await?;
-        Ok(Some(record.change))
-    }
-
-    pub async fn begin_load(&self, request_id: Option<&str>) -> Result<Target> {
-        let mut ledger = self.ledger.lock().await;
-        self.catch_up(&mut ledger).await?;
-        if ledger.head.table_id.is_none() {
-            self.try_append(&mut ledger, Change::Claim).await?;
-        }
-        Ok(Target {
-            table_id: ledger.head.table_id.clone().ok_or_else(|| self.contended())?,
-            latest: ledger.latest.clone(),
-            loaded_as: request_id.and_then(|id| ledger.requests.get(id)).copied(),
-        })
-    }
-
-    pub async fn commit(
+    /// Tries to write the next commit, and says whether it did. If another writer was first, the
+    /// caller has to [`Self::catch_up`] and think again. After an error the commit may have landed.
+    pub async fn try_append(
         &self,
-        schema: &Schema,
-        request_id: Option<&str>,
-        mut staged: Staged,
-    ) -> Result<Landed> {
-        let mut ledger = self.ledger.lock().await;
-        self.catch_up(&mut ledger).await?;
-        for _ in 0..MAX_COMMIT_ATTEMPTS {
-            if let Some(&version) = request_id.and_then(|id| ledger.requests.get(id)) {
-                return Ok(Landed { version, is_repeat: true });
-            }
-            self.check_load(&ledger, schema, &staged)?;
-            let change = Change::Load {
-                columns: if ledger.latest.is_none() { Column::all_of(schema) } else { Vec::new() },
-                request_id: request_id.map(str::to_owned),
-                // From here on the files may be in the log, so a failure must not delete them.
-                files: mem::take(&mut staged.files),
-            };
-            match self.try_append(&mut ledger, change).await? {
-                Some(Change::Load { files, .. }) => staged.files = files,
-                _ => return Ok(Landed { version: ledger.head.version, is_repeat: false }),
-            }
-        }
-        Err(self.contended())
-    }
-
-    /// Whether a load is still right after all that has been committed since it began.
-    fn check_load(&self, ledger: &Ledger, schema: &Schema, staged: &Staged) -> Result<()> {
-        let columns = ledger.head.schema.as_deref().map(Column::all_of);
-        let cause = if ledger.head.table_id.as_ref() != Some(&staged.table_id) {
-            "the table was replaced while it ran"
-        } else if columns.is_some_and(|columns| columns != Column::all_of(schema)) {
-            "another load created the table meanwhile, with other columns or types"
-        } else if staged.files().any(|file| ledger.condemned.contains(&file.name)) {
-            "it took so long that its files were collected"
-        } else {
-            return Ok(());
+        ledger: &mut Ledger,
+        edits: Vec<Edit>,
+        condemn: Vec<String>,
+    ) -> Result<bool> {
+        let (from, started) = (ledger.position, Instant::now());
+        let record = Record {
+            table_id: if from.next == 0 { new_id() } else { ledger.latest.id.clone() },
+            number: from.next,
+            writer: new_id(),
+            time_ms: now_ms().max(ledger.time_ms),
+            edits,
+            condemn,
         };
-        Err(Error::Unavailable(format!("the load into {} added nothing: {cause}", self.log.table)))
+        // A commit that readers would refuse must never reach the log.
+        let versions = ledger.versions(&record).map_err(malformed)?;
+        let Some(checksum) = self.log.create(&record).await? else { return Ok(false) };
+        if !self.log.reaches(from).await? {
+            return Err(Error::Unavailable(format!(
+                "the log of table {} was cut back during a commit, which may or may not have landed",
+                self.log.table
+            )));
+        }
+        ledger.advance(&record, checksum, &versions);
+        self.publish(ledger, versions);
+        self.view.write().read_at = Some(started);
+        *self.unnoted.lock() = Some(record.number);
+        if Checkpoint::is_due(ledger) {
+            let (log, checkpoint) = (self.log.clone(), Checkpoint::of(ledger)?);
+            // Nobody waits for this. If it fails, readers use the one before.
+            tokio::spawn(async move {
+                if let Err(error) = log.write_checkpoint(checkpoint).await {
+                    tracing::warn!(table = log.table, %error, "cannot write a checkpoint");
+                }
+            });
+        }
+        Ok(true)
     }
 
-    fn contended(&self) -> Error {
-        Error::Overloaded(format!("too many loads are racing for table {}", self.log.table))
+    pub async fn note_last(&self) -> Result<()> {
+        let Some(number) = self.unnoted.lock().take() else { return Ok(()) };
+        self.log.note_last(number).await
     }
+}
+
+pub(super) fn malformed(cause: String) -> Error {
+    Error::Internal(format!("a commit is malformed: {cause}"))
+}
+
+pub(super) fn no_version(latest: &Snapshot, wanted: u64) -> Error {
+    let Snapshot { name, version, .. } = latest;
+    Error::NotFound(format!("table {name} has no version {wanted}; its latest is {version}"))
 }

@@ -3,30 +3,20 @@
 use std::{sync::atomic::Ordering::SeqCst, time::Instant};
 
 use super::{faulty_store::Fault, *};
-use crate::{
-    Error,
-    catalog::table::{FRESH_FOR, STALE_AFTER},
-};
-
-async fn values_in(fixture: &Fixture) -> Vec<i64> {
-    match fixture.latest().await {
-        Err(Error::NotFound(_)) => Vec::new(),
-        latest => contents(&*fixture.open().await, &latest.unwrap()),
-    }
-}
+use crate::catalog::table::{FRESH_FOR, STALE_AFTER};
 
 /// Fails calls from the `first`, and says whether the load got that far.
 async fn survives(old: &[i64], fault: Fault, first: usize, count: usize) -> bool {
     let case = format!("{fault:?} at {first} for {count} after {old:?}");
-    let (fixture, new) = (Fixture::new(), [old, &[10, 100]].concat());
+    let (fixture, new) = (Fixture::in_memory(), [old, &[10, 100]].concat());
     if !old.is_empty() {
         load(&*fixture.open().await, None, old).await.unwrap();
     }
-    let (catalog, faults) = fixture.open_faulty();
+    let (catalog, faults) = fixture.open_faulty().await;
     faults.fail(first..first + count, fault);
     let outcome = load(&catalog, Some("once"), &[10, 100]).await;
     let was_reached = faults.calls.load(SeqCst) > first;
-    let found = values_in(&fixture).await;
+    let found = fixture.values().await;
     assert!(found == new || found == old && outcome.is_err(), "{case}: {found:?}");
     match (fault, outcome) {
         (Fault::DiskFull, Err(error)) => assert!(matches!(error, Error::TooLarge(_)), "{case}"),
@@ -36,9 +26,9 @@ async fn survives(old: &[i64], fault: Fault, first: usize, count: usize) -> bool
 
     faults.fail(0..0, fault);
     load(&catalog, Some("once"), &[10, 100]).await.unwrap();
-    catalog.collect_orphans(Duration::ZERO).await.unwrap();
-    assert_eq!(values_in(&fixture).await, new, "{case}");
-    assert_eq!(fixture.data_files().len(), new.len(), "{case}");
+    catalog.collect_as_of(in_days(2)).await.unwrap();
+    assert_eq!(fixture.values().await, new, "{case}");
+    assert_eq!(stored(&catalog, "data").await, new.len(), "{case}");
     was_reached
 }
 
@@ -62,7 +52,7 @@ async fn an_aborted_load_deletes_its_files() {
     let staged = stage(&*fixture.open().await, &[1, 2]).await.unwrap();
     assert_eq!(fixture.data_files().len(), 2);
     drop(staged);
-    eventually("the files are deleted", || fixture.data_files().is_empty()).await;
+    eventually("the files are deleted", async || fixture.data_files().is_empty()).await;
     assert!(matches!(fixture.latest().await, Err(Error::NotFound(_))));
 }
 
@@ -75,8 +65,8 @@ async fn old_orphans_are_collected_and_nothing_else() {
     stage(&catalog, &[2]).await.unwrap().hand_over().unwrap();
     std::fs::write(fixture.path(format!("data/{id}/half-written.seg#1")), "3").unwrap();
 
-    assert_eq!(catalog.collect_orphans(Duration::from_secs(3600)).await.unwrap(), 0);
-    assert_eq!(catalog.collect_orphans(Duration::ZERO).await.unwrap(), 2);
+    assert_eq!(catalog.collect_as_of(in_days(0)).await.unwrap(), 0);
+    assert_eq!(catalog.collect_as_of(in_days(2)).await.unwrap(), 2);
     assert_eq!(fixture.data_files(), committed);
     assert_eq!(fixture.latest().await.unwrap().version, 1);
 }
@@ -85,13 +75,13 @@ async fn old_orphans_are_collected_and_nothing_else() {
 async fn a_paused_load_never_commits_a_collected_file() {
     for first in 0.. {
         let fixture = Fixture::new();
-        let (paused, (collector, faults)) = (fixture.open().await, fixture.open_faulty());
+        let (paused, (collector, faults)) = (fixture.open().await, fixture.open_faulty().await);
         let staged = stage(&paused, &[1, 2]).await.unwrap();
         faults.fail(first..usize::MAX, Fault::Refused);
-        let collected = collector.collect_orphans(Duration::ZERO).await;
-        let outcome = paused.commit(TABLE, &schema(), None, staged).await;
+        let collected = collector.collect_as_of(in_days(2)).await;
+        let outcome = paused.commit(TABLE, append(staged)).await;
         let expected: &[i64] = if outcome.is_ok() { &[1, 2] } else { &[] };
-        assert_eq!(values_in(&fixture).await, expected, "the collector stopped at call {first}");
+        assert_eq!(fixture.values().await, expected, "the collector stopped at call {first}");
         if collected.is_ok() {
             assert!(outcome.unwrap_err().to_string().contains("collected"));
             break;
@@ -108,19 +98,19 @@ async fn a_collector_that_races_loads_takes_no_committed_file() {
         let staged = stage(&writer, &[value]).await.unwrap();
         let commit = async {
             tokio::time::sleep(Duration::from_micros(50 * value as u64)).await;
-            writer.commit(TABLE, &schema(), None, staged).await
+            writer.commit(TABLE, append(staged)).await
         };
-        let (outcome, collected) = tokio::join!(commit, collector.collect_orphans(Duration::ZERO));
+        let (outcome, collected) = tokio::join!(commit, collector.collect_as_of(in_days(2)));
         collected.unwrap();
         landed.extend(outcome.is_ok().then_some(value));
     }
-    assert_eq!(values_in(&fixture).await, landed);
+    assert_eq!(fixture.values().await, landed);
 }
 
 #[tokio::test]
 async fn a_catalog_that_cannot_refresh_answers_only_for_a_while() {
     let fixture = Fixture::new();
-    let (catalog, faults) = fixture.open_faulty();
+    let (catalog, faults) = fixture.open_faulty().await;
     load(&catalog, None, &[1]).await.unwrap();
     let age = |age| catalog.entry(TABLE).unwrap().view.write().read_at = Some(Instant::now() - age);
     let ask = async |version| catalog.table(TABLE, version).await.map(|found| found.version);

@@ -1,4 +1,4 @@
-//! A store that counts its calls and fails chosen ones.
+//! A store that counts its calls, fails chosen ones, and can hold writes back.
 
 use std::{
     fmt, io,
@@ -34,6 +34,9 @@ pub enum Fault {
 #[derive(Debug, Default)]
 pub struct Faults {
     pub calls: AtomicUsize,
+    /// Writes that have begun. They wait while `gate` is locked for writing.
+    pub writes: AtomicUsize,
+    pub gate: tokio::sync::RwLock<()>,
     plan: Mutex<(Range<usize>, Fault)>,
 }
 
@@ -46,7 +49,16 @@ impl Faults {
 
     async fn call<T>(&self, is_write: bool, call: impl Future<Output = Result<T>>) -> Result<T> {
         let (failing, fault) = self.plan.lock().clone();
-        let is_due = failing.contains(&self.calls.fetch_add(1, SeqCst));
+        let number = self.calls.fetch_add(1, SeqCst);
+        let is_due = failing.contains(&number);
+        // Lets racing calls overtake each other, even in memory.
+        for _ in 0..number % 5 {
+            tokio::task::yield_now().await;
+        }
+        if is_write {
+            self.writes.fetch_add(1, SeqCst);
+            drop(self.gate.read().await);
+        }
         let failure =
             |kind| Error::Generic { store: "faulty", source: Box::new(io::Error::from(kind)) };
         match fault {
@@ -62,10 +74,11 @@ impl Faults {
 }
 
 impl Fixture {
-    pub fn open_faulty(&self) -> (Arc<Catalog>, Arc<Faults>) {
-        let mut store = Store::open(self.0.path().to_str().unwrap()).unwrap();
-        let faults = Arc::<Faults>::default();
-        store.objects = Arc::new(FaultyStore { inner: store.objects, faults: faults.clone() });
+    pub async fn open_faulty(&self) -> (Arc<Catalog>, Arc<Faults>) {
+        let mut store = Store::open(self.directory.path().to_str().unwrap()).await.unwrap();
+        let (inner, faults) =
+            (self.memory.clone().unwrap_or(store.objects), Arc::<Faults>::default());
+        store.objects = Arc::new(FaultyStore { inner, faults: faults.clone() });
         (Catalog::new(store), faults)
     }
 }

@@ -3,10 +3,12 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use arrow::datatypes::TimeUnit;
-use futures::future::try_join_all;
+use futures::{
+    FutureExt,
+    future::{join_all, try_join_all},
+};
 
 use super::*;
-use crate::{Error, catalog::store::checkpoint_file};
 
 #[tokio::test]
 async fn every_version_keeps_its_files_and_prunes_them() {
@@ -20,7 +22,10 @@ async fn every_version_keeps_its_files_and_prunes_them() {
         for version in 1..=4 {
             let snapshot = catalog.table("T", Version::Exactly(version)).await.unwrap();
             let held = &values[..35 * version as usize];
-            assert_eq!((snapshot.version, contents(&catalog, &snapshot)), (version, held.to_vec()));
+            assert_eq!(
+                (snapshot.version, contents(&catalog, &snapshot).await),
+                (version, held.to_vec())
+            );
             assert_eq!(snapshot.rows() as i64, held.iter().sum::<i64>());
             let wanted: Vec<u32> = (30..=130.min(held.len() as u32 - 1)).collect();
             assert_eq!(files_between(&snapshot, 30, 130), wanted);
@@ -42,13 +47,21 @@ async fn column_types_survive_the_log() {
         DataType::Timestamp(TimeUnit::Second, None),
         DataType::Decimal128(38, -2),
         DataType::Date32,
+        DataType::Date64,
         DataType::Binary,
+        DataType::UInt64,
+        DataType::Time32(TimeUnit::Millisecond),
+        DataType::Time64(TimeUnit::Nanosecond),
+        DataType::Duration(TimeUnit::Microsecond),
+        DataType::new_list(DataType::Decimal128(9, 2), true),
     ];
     let fields = types.map(|data_type| Field::new(format!("\"{data_type}\n"), data_type, true));
-    let (fixture, schema) = (Fixture::new(), Schema::new(fields.to_vec()));
+    let (fixture, schema) = (Fixture::new(), Arc::new(Schema::new(fields.to_vec())));
     let catalog = fixture.open().await;
-    catalog.commit(TABLE, &schema, None, stage(&catalog, &[]).await.unwrap()).await.unwrap();
-    assert_eq!(*fixture.latest().await.unwrap().schema, schema);
+    let create =
+        Proposal { schema: schema.clone(), ..propose(&catalog, Operation::Create, &[]).await };
+    catalog.commit(TABLE, create).await.unwrap();
+    assert_eq!(fixture.latest().await.unwrap().schema, schema);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -64,48 +77,39 @@ async fn racing_loads_all_land_and_each_request_lands_once() {
     };
     try_join_all((0..4).map(racer)).await.unwrap();
     let (catalog, latest) = (fixture.open().await, fixture.latest().await.unwrap());
-    let mut values = contents(&catalog, &latest);
+    let mut values = contents(&catalog, &latest).await;
     values.sort_unstable();
     assert_eq!((latest.version, values), (50, (0..50).collect()));
-    eventually("the repeats' files are deleted", || fixture.data_files().len() == 50).await;
+    eventually("the repeats' files are deleted", async || fixture.data_files().len() == 50).await;
 }
 
 #[tokio::test]
-async fn a_first_load_that_loses_to_other_columns_adds_nothing() {
-    let fixture = Fixture::new();
-    let (slow, quick) = (fixture.open().await, fixture.open().await);
-    let staged = stage(&slow, &[1]).await.unwrap();
-    let other = Schema::new(vec![Field::new("x", DataType::Int8, true)]);
-    quick.commit(TABLE, &other, None, stage(&quick, &[]).await.unwrap()).await.unwrap();
-    let refusal = slow.commit(TABLE, &schema(), None, staged).await.unwrap_err();
-    assert!(refusal.to_string().contains("other columns"), "{refusal}");
-    assert_eq!(fixture.latest().await.unwrap().file_count(), 0);
+async fn appends_that_wait_together_share_a_commit() {
+    let fixture = Fixture::in_memory();
+    let (catalog, faults) = fixture.open_faulty().await;
+    let mut proposals = Vec::new();
+    for value in 0..10 {
+        let proposal = propose(&catalog, Operation::Append, &[value]).await;
+        proposals.push(Proposal { request_id: Some((value % 8).to_string()), ..proposal });
+    }
+    proposals[3].expected_version = Some(1);
+    let before = faults.writes.load(SeqCst);
+    let outcomes = join_all(proposals.into_iter().map(|it| catalog.commit(TABLE, it))).await;
+    assert_eq!(faults.writes.load(SeqCst) - before, 1);
+    let versions: Vec<_> = outcomes.into_iter().map(|it| it.map_or(0, |it| it.version)).collect();
+    assert_eq!(versions, [1, 2, 3, 0, 4, 5, 6, 7, 1, 2]);
+    assert_eq!(fixture.values().await, [0, 1, 2, 4, 5, 6, 7]);
 }
 
 #[tokio::test]
-async fn a_long_log_is_read_and_extended_in_few_calls() {
+async fn a_change_whose_caller_has_left_is_withdrawn() {
     let fixture = Fixture::new();
-    let (writer, faults) = fixture.open_faulty();
-    let calls_to_load = async |request: u64| {
-        let before = faults.calls.load(SeqCst);
-        load(&writer, Some(&request.to_string()), &[]).await.unwrap();
-        faults.calls.load(SeqCst) - before
-    };
-    calls_to_load(1).await;
-    let early = calls_to_load(2).await;
-    for request in 3..1060 {
-        calls_to_load(request).await;
-    }
-    for (first, count) in [(0, 1024), (1024, 32)] {
-        let path = fixture.path(checkpoint_file(TABLE, first, count));
-        eventually("the checkpoint is written", || path.exists()).await;
-    }
-    assert_eq!(calls_to_load(1060).await, early);
-
-    let (reader, faults) = fixture.open_faulty();
-    assert_eq!(reader.table(TABLE, Version::Latest).await.unwrap().version, 1060);
-    assert!(faults.calls.load(SeqCst) < 20, "{faults:?}");
-    assert_eq!(reader.begin_load(TABLE, Some("7")).await.unwrap().loaded_as, Some(7));
+    let catalog = fixture.open().await;
+    let abandoned = catalog.commit(TABLE, propose(&catalog, Operation::Append, &[1]).await);
+    assert!(abandoned.now_or_never().is_none());
+    load(&catalog, None, &[2]).await.unwrap();
+    assert_eq!(fixture.values().await, [2]);
+    eventually("its file is deleted", async || fixture.data_files().len() == 1).await;
 }
 
 #[tokio::test]
@@ -117,7 +121,7 @@ async fn a_follower_learns_of_commits_unasked() {
     follower.follow();
     load(&writer, None, &[2]).await.unwrap();
     let table = follower.entry(TABLE).unwrap();
-    eventually("version 2 is known", || table.known(Version::Exactly(2)).is_some()).await;
+    eventually("version 2 is known", async || table.known(Version::Exactly(2)).is_some()).await;
 }
 
 #[tokio::test]
@@ -125,15 +129,18 @@ async fn only_plain_names_reach_the_store_and_a_near_miss_is_suggested() {
     let fixture = Fixture::new();
     let catalog = fixture.open().await;
     for name in ["", "..", "../x", "a/b", "a b", "é", "a\0", &"x".repeat(129)] {
-        assert!(matches!(catalog.begin_load(name, None).await, Err(Error::Invalid(_))), "{name}");
+        assert!(
+            matches!(catalog.begin_load(name, None, None).await, Err(Error::Invalid(_))),
+            "{name}"
+        );
         assert!(matches!(catalog.table(name, Version::Latest).await, Err(Error::NotFound(_))));
     }
     assert!(catalog.stage("../..").is_err());
     assert_eq!(std::fs::read_dir(fixture.path("")).unwrap().count(), 0);
 
-    let id = catalog.begin_load("Events", None).await.unwrap().table_id;
-    catalog.commit("Events", &schema(), None, catalog.stage(&id).unwrap()).await.unwrap();
-    catalog.begin_load("evnt", None).await.unwrap();
+    let id = catalog.begin_load("Events", None, None).await.unwrap().table_id;
+    catalog.commit("Events", append(catalog.stage(&id).unwrap())).await.unwrap();
+    catalog.begin_load("evnt", None, None).await.unwrap();
     let missing = catalog.table("evnts", Version::Latest).await.unwrap_err();
     assert_eq!(missing.to_string(), "there is no table named evnts; did you mean events?");
     assert!(catalog.tables(&|_| false).await.unwrap().is_empty());
