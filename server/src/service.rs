@@ -5,17 +5,20 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use tamis_proto::internal::{
-    Command, FileSet, Page, PullRequest, Reply, StatusRequest, StatusResponse, WarmResponse,
-    segments_server::Segments,
+    Command, FileSet, MeasureResponse, Page, PullRequest, Reply, StatusRequest, StatusResponse,
+    WarmResponse, segments_server::Segments,
 };
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::run::{self, Node};
+use crate::{
+    run::{self, Node},
+    usage,
+};
 
-/// A safeguard only: warming stops when its caller gives up.
-const WARM_TIMEOUT: Duration = Duration::from_secs(3600);
+/// A safeguard only: warming and measuring stop when their caller gives up.
+const CHORE_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub struct Service {
     node: Arc<Node>,
@@ -24,9 +27,7 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(node: Arc<Node>, port: u16) -> Self {
-        // A pod of a StatefulSet keeps its host name when it comes back at another address.
-        let id = std::env::var("HOSTNAME").map(|host| format!("{host}:{port}")).unwrap_or_default();
+    pub fn new(node: Arc<Node>, id: String) -> Self {
         Self { node, id, incarnation: uuid::Uuid::new_v4().into_bytes().to_vec().into() }
     }
 }
@@ -63,10 +64,17 @@ impl Segments for Service {
     }
 
     async fn warm(&self, request: Request<FileSet>) -> Result<Response<WarmResponse>, Status> {
-        let (holdings, set) = (&self.node.holdings, request.get_ref());
-        holdings
-            .open(&holdings.snapshot(set).await?, set, &self.node.compute.allow(WARM_TIMEOUT))
-            .await?;
+        self.node.holdings.warm(request.get_ref(), &self.node.compute.allow(CHORE_TIMEOUT)).await?;
         Ok(Response::new(WarmResponse {}))
+    }
+
+    async fn measure(
+        &self,
+        request: Request<FileSet>,
+    ) -> Result<Response<MeasureResponse>, Status> {
+        let allowance = self.node.compute.allow(CHORE_TIMEOUT);
+        let _stop_work = allowance.control.cancel_on_drop();
+        let columns = usage::measure(&self.node.holdings, request.get_ref(), &allowance).await?;
+        Ok(Response::new(MeasureResponse { columns }))
     }
 }
