@@ -1,58 +1,109 @@
-//! Where things lie in the store, and the few calls that the catalog makes to it.
+//! The few calls that the catalog makes to the store.
 
-use std::{error::Error as StdError, io, iter, path::PathBuf, sync::Arc};
+mod connect;
+
+use std::{error::Error as StdError, io, iter, ops::Range, path::PathBuf, sync::Arc};
 
 use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
 use object_store::{
     ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, local::LocalFileSystem, path::Path,
+    prefix::PrefixStore,
 };
 use url::Url;
 
+pub use self::connect::connect;
 use super::table_name;
 use crate::{Error, Result};
 
-pub(super) struct Store {
-    pub objects: Arc<dyn ObjectStore>,
-    root: PathBuf,
-}
+/// One request gets only a fraction of a link's speed, so a download asks for several parts at once.
+const PART_BYTES: u64 = 4 << 20;
+const PARTS_AT_ONCE: usize = 4;
 
-pub(super) fn commit_file(table: &str, number: u64) -> Path {
-    format!("tables/{table}/log/{number:020}.json").into()
-}
-
-pub(super) fn checkpoint_file(table: &str, first: u64, count: u64) -> Path {
-    format!("tables/{table}/checkpoints/{first:020}-{count}.jsonl").into()
-}
-
-pub(super) fn data_directory(table_id: &str) -> Path {
-    Path::from_iter(["data", table_id])
-}
-
-pub(super) fn data_file(table_id: &str, name: &str) -> Path {
-    Path::from_iter(["data", table_id, name])
+pub struct Store {
+    pub(super) objects: Arc<dyn ObjectStore>,
+    directory: Option<PathBuf>,
 }
 
 impl Store {
-    pub fn open(location: &str) -> Result<Self> {
+    /// `location` is a directory, which is created if need be, or a URL.
+    pub async fn open(location: &str) -> Result<Self> {
+        // A mistyped `s3:/bucket` must not become a directory of that name.
+        let scheme = location.split_once(':').map(|(scheme, _)| scheme);
+        if !location.contains("://") && !scheme.is_some_and(|it| connect::SCHEMES.contains(&it)) {
+            return Self::in_directory(location.into());
+        }
+        let url = Url::parse(location).map_err(|_| connect::unknown_form())?;
+        if url.scheme() == "file" {
+            return Self::in_directory(url.to_file_path().map_err(|()| connect::unknown_form())?);
+        }
+        let (objects, prefix) = connect(&url)?;
+        let store = Self { objects: Arc::new(PrefixStore::new(objects, prefix)), directory: None };
+        match store.refuses_overwrites().await {
+            Ok(true) => Ok(store),
+            Ok(false) => Err(Error::Invalid(format!(
+                "{url} ignores create-if-absent (If-None-Match), so racing commits would overwrite \
+                 each other; use a store that has conditional writes"
+            ))),
+            Err(error) => Err(Error::Unavailable(format!(
+                "cannot write to {url}: {}",
+                describe_cause(&error)
+            ))),
+        }
+    }
+
+    fn in_directory(directory: PathBuf) -> Result<Self> {
         let unusable = |cause: &dyn std::fmt::Display| {
-            Error::Invalid(format!("cannot use {location} as a store: {cause}"))
-        };
-        let directory = if location.contains("://") {
-            let url = Url::parse(location).ok().filter(|url| url.scheme() == "file");
-            let path = url.and_then(|url| url.to_file_path().ok());
-            // The URL is left out, since it may hold a password.
-            path.ok_or(Error::Invalid("the store must be a directory or a file:// URL".into()))?
-        } else {
-            PathBuf::from(location)
+            Error::Invalid(format!("cannot use {} as a store: {cause}", directory.display()))
         };
         let root = std::fs::create_dir_all(&directory).and_then(|()| directory.canonicalize());
         let root = root.map_err(|error| unusable(&error))?;
         let objects = LocalFileSystem::new_with_prefix(&root).map_err(|error| unusable(&error))?;
-        Ok(Self { objects: Arc::new(objects.with_fsync(true)), root })
+        Ok(Self { objects: Arc::new(objects.with_fsync(true)), directory: Some(root) })
     }
 
-    pub fn local_path(&self, path: &Path) -> PathBuf {
-        self.root.join(path.as_ref())
+    /// Creates one object twice. It is left in place, so that processes may start together.
+    async fn refuses_overwrites(&self) -> object_store::Result<bool> {
+        let path = Path::from("create-if-absent-check");
+        for _ in 0..2 {
+            match self.objects.put_opts(&path, "tamis".into(), PutMode::Create.into()).await {
+                Err(object_store::Error::AlreadyExists { .. }) => return Ok(true),
+                Err(object_store::Error::NotImplemented { .. }) => return Ok(false),
+                outcome => drop(outcome?),
+            }
+        }
+        Ok(false)
+    }
+
+    /// Where objects can be read in place, unless the store is a bucket.
+    pub fn directory(&self) -> Option<&std::path::Path> {
+        self.directory.as_deref()
+    }
+
+    /// A range of an object that must exist, in order.
+    pub fn download<'a>(
+        &'a self,
+        path: &'a Path,
+        range: Range<u64>,
+    ) -> impl Stream<Item = Result<Bytes>> + Send + 'a {
+        let end = range.end;
+        let read_part = move |start: u64| async move {
+            let part = start..end.min(start + PART_BYTES);
+            match self.objects.get_range(path, part.clone()).await {
+                Ok(bytes) if bytes.len() as u64 == part.end - start => Ok(bytes),
+                Ok(_) => Err(Error::DataLoss(format!("{path} in the store is cut short"))),
+                Err(error) => Err(match self.objects.head(path).await {
+                    Ok(found) if found.size < end => {
+                        Error::DataLoss(format!("{path} in the store is cut short"))
+                    }
+                    Err(object_store::Error::NotFound { .. }) => {
+                        Error::DataLoss(format!("{path} is missing from the store"))
+                    }
+                    _ => failure("read", path, &error),
+                }),
+            }
+        };
+        stream::iter(range.step_by(PART_BYTES as usize)).map(read_part).buffered(PARTS_AT_ONCE)
     }
 
     pub async fn read(&self, path: &Path) -> Result<Option<Bytes>> {
@@ -102,13 +153,27 @@ impl Store {
     }
 }
 
-fn failure(verb: &str, path: &Path, error: &(dyn StdError + 'static)) -> Error {
+pub(super) fn failure(verb: &str, path: &Path, error: &(dyn StdError + 'static)) -> Error {
     use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
-    let cause = iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
-    match cause.downcast_ref().map(io::Error::kind) {
+    let cause = describe_cause(error);
+    match root_cause(error).downcast_ref().map(io::Error::kind) {
         Some(StorageFull | QuotaExceeded | FileTooLarge) => {
             Error::TooLarge(format!("the store has no room for {path}: {cause}"))
         }
         _ => Error::Unavailable(format!("cannot {verb} {path} in the store: {cause}")),
+    }
+}
+
+fn root_cause<'a>(error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
+    iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error)
+}
+
+/// The outer errors quote the endpoint, which may hold a password.
+fn describe_cause(error: &(dyn StdError + 'static)) -> String {
+    match root_cause(error).to_string() {
+        cause if cause == "URL scheme is not allowed" => {
+            "the endpoint is plain HTTP; to allow that, set AWS_ALLOW_HTTP=true".into()
+        }
+        cause => cause,
     }
 }
