@@ -17,7 +17,7 @@ use futures::future::join_all;
 use roaring::RoaringBitmap;
 use tamis_common::{
     Error, Result,
-    catalog::{Catalog, Snapshot},
+    catalog::{Catalog, Snapshot, Version},
     rpc::Dialer,
 };
 use tamis_proto::internal::StatusResponse;
@@ -77,6 +77,15 @@ impl Cluster {
         }
         loop {
             let view = self.roster.borrow().view.clone();
+            // `snapshot` may be narrowed to some files, and where each goes depends on all of them.
+            let whole;
+            let snapshot = if view.has_placed(snapshot) {
+                snapshot
+            } else {
+                whole =
+                    self.catalog.table(&snapshot.name, Version::Exactly(snapshot.version)).await?;
+                &whole
+            };
             if let Some(routes) = view.route(snapshot, files, avoid) {
                 return Ok(routes);
             }

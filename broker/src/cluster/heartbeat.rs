@@ -135,6 +135,7 @@ impl Heartbeat {
         let id = if status.id.is_empty() { address } else { &status.id };
         let member = Arc::new(Member::new(address.clone(), id, status.incarnation, channel));
         if self.cluster.update(|roster| roster.admit(member.clone())) {
+            tracing::info!(server = %address, "found a server");
             tokio::spawn(warm::join(self.cluster.clone(), member));
         }
         Ok(())
@@ -146,6 +147,9 @@ impl Heartbeat {
             && since.elapsed() < rpc::DRAIN_TIME
         {
             return;
+        }
+        if self.member().is_some_and(|(_, phase)| phase.is_staying()) {
+            tracing::warn!(server = %self.address, cause = %error, "lost a server");
         }
         self.cluster.update(|roster| {
             roster.set(&self.address, Standing::Down);

@@ -15,7 +15,12 @@ const SLOW_FACTOR: u32 = 8;
 pub(super) struct View {
     pub members: Vec<Arc<Member>>,
     /// By table id. Files keep their numbers, so the newest version's serves all earlier ones.
-    placements: DashMap<String, Placement>,
+    placements: DashMap<String, Placed>,
+}
+
+struct Placed {
+    version: u64,
+    placement: Placement,
 }
 
 impl View {
@@ -28,6 +33,10 @@ impl View {
         self.members.iter().any(|member| !member.is_among(avoid))
     }
 
+    pub fn has_placed(&self, snapshot: &Snapshot) -> bool {
+        self.placements.get(&snapshot.id).is_some_and(|placed| placed.version >= snapshot.version)
+    }
+
     /// `None` if every server is in `avoid`.
     pub fn route(
         &self,
@@ -36,7 +45,8 @@ impl View {
         avoid: &[Arc<Member>],
     ) -> Option<Vec<(Arc<Member>, RoaringBitmap)>> {
         let usable = self.usable(avoid)?;
-        let shares = self.with_placement(snapshot, |placement| placement.split(files, &usable));
+        let name_of = |number| snapshot.file(number).name.as_str();
+        let shares = self.with_placement(snapshot, |it| it.split(files, &usable, name_of));
         let routes = self.members.iter().zip(shares).filter(|(_, share)| !share.is_empty());
         Some(routes.map(|(member, share)| (member.clone(), share)).collect())
     }
@@ -63,17 +73,21 @@ impl View {
     }
 
     fn with_placement<T>(&self, snapshot: &Snapshot, read: impl FnOnce(&Placement) -> T) -> T {
-        if let Some(placement) = self.placements.get(&snapshot.id)
-            && placement.file_count() >= snapshot.file_count()
+        if let Some(placed) = self.placements.get(&snapshot.id)
+            && placed.version >= snapshot.version
         {
-            return read(&placement);
+            return read(&placed.placement);
         }
-        let empty = || Placement::new(self.members.iter().map(|member| member.seed).collect());
-        let mut placement = self.placements.entry(snapshot.id.clone()).or_insert_with(empty);
-        for number in placement.file_count()..snapshot.file_count() {
+        let empty = || Placed {
+            version: 0,
+            placement: Placement::new(self.members.iter().map(|member| member.seed).collect()),
+        };
+        let mut placed = self.placements.entry(snapshot.id.clone()).or_insert_with(empty);
+        placed.version = snapshot.version;
+        placed.placement.follow(snapshot.live(), |number| {
             let file = snapshot.file(number);
-            placement.push(&file.name, file.rows);
-        }
-        read(&placement)
+            (&file.name, file.rows)
+        });
+        read(&placed.placement)
     }
 }
