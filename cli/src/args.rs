@@ -1,21 +1,20 @@
 //! The command line. The doc comments here are the `--help` text.
 
-use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use clap::{Args, Parser, builder::BoolishValueParser, value_parser};
-use tamis_proto::v1::Value;
+use clap::{Args, Parser, builder::BoolishValueParser};
 
 use crate::{
-    client::param,
-    query::Format,
+    load::{LoadArgs, ReadOptions},
+    query::QueryArgs,
     security::{ClusterSecret, Credentials, Listening, Tokens},
+    table::TableCommand,
+    telemetry::Telemetry,
 };
 
 pub const DEFAULT_BROKER: &str = "127.0.0.1:7400";
 const DEFAULT_SERVER: &str = "127.0.0.1:7401";
-/// A gRPC deadline has eight digits, and hours are its largest unit.
-const MAX_TIMEOUT: Duration = Duration::from_hours(99_999_999);
 
 /// Exact, fast SQL over immutable columnar segments
 #[derive(Parser)]
@@ -29,8 +28,13 @@ pub enum Command {
     Server(ServerArgs),
     /// Create a table from files, or append them to it, in one atomic commit
     Load(LoadArgs),
-    /// Run one SQL statement and print its result
+    /// Run SQL and print its result, or open a shell
     Query(QueryArgs),
+    /// List, describe, declare, change, drop and restore tables
+    #[command(subcommand)]
+    Table(TableCommand),
+    /// Print a script that completes tamis commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -41,13 +45,15 @@ pub enum Command {
     mut_arg("memory_limit", |arg| arg.help(
         "Query memory of each server, such as 2GiB [default: an equal share of 60% of memory]"
     )),
+    mut_arg("cache_size", |arg| arg.help("The most that each server caches of a bucket's files")),
 )]
 pub struct LocalArgs {
-    /// Parquet, CSV or TSV files. Each becomes a table named after it, unless that table exists
+    /// Files to load. Each becomes a table named after it, unless that table exists
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// Where tables are kept
+    /// Where tables are kept: a directory, or an s3://, gs:// or az:// URL
     #[arg(long, env = "TAMIS_STORE", value_name = "DIR|URL", default_value = "./tamis-data")]
+    #[arg(hide_env_values = true)]
     pub store: String,
     /// How many server processes to start
     #[arg(long, env = "TAMIS_SERVERS", value_name = "N", default_value = "2")]
@@ -59,19 +65,23 @@ pub struct LocalArgs {
     #[arg(long, env = "TAMIS_DEMO", value_parser = BoolishValueParser::new())]
     pub demo: bool,
     #[command(flatten)]
-    pub csv: CsvOptions,
-    #[command(flatten)]
     pub limits: Limits,
+    #[command(flatten)]
+    pub cache: Cache,
     #[command(flatten)]
     pub tokens: Tokens,
     #[command(flatten)]
     pub listening: Listening,
+    #[command(flatten)]
+    pub telemetry: Telemetry,
+    #[command(flatten)]
+    pub reading: ReadOptions,
 }
 
 #[derive(Args)]
 pub struct BrokerArgs {
     /// Where tables are kept; the same for all brokers and servers
-    #[arg(long, env = "TAMIS_STORE", value_name = "DIR|URL")]
+    #[arg(long, env = "TAMIS_STORE", value_name = "DIR|URL", hide_env_values = true)]
     pub store: String,
     /// The address to serve; port 0 picks a free one
     #[arg(long, env = "TAMIS_LISTEN", value_name = "HOST:PORT", default_value = DEFAULT_BROKER)]
@@ -88,18 +98,26 @@ pub struct BrokerArgs {
     pub secret: ClusterSecret,
     #[command(flatten)]
     pub listening: Listening,
+    #[command(flatten)]
+    pub telemetry: Telemetry,
 }
 
 #[derive(Args)]
 pub struct ServerArgs {
     /// Where tables are kept; the same for all brokers and servers
-    #[arg(long, env = "TAMIS_STORE", value_name = "DIR|URL")]
+    #[arg(long, env = "TAMIS_STORE", value_name = "DIR|URL", hide_env_values = true)]
     pub store: String,
     /// The address to serve; port 0 picks a free one
     #[arg(long, env = "TAMIS_LISTEN", value_name = "HOST:PORT", default_value = DEFAULT_SERVER)]
     pub listen: String,
+    /// A name that outlasts restarts, so that brokers give this server the same files again
+    /// [default: $HOSTNAME and the port, or else the address]
+    #[arg(long, env = "TAMIS_ID", value_name = "NAME")]
+    pub id: Option<String>,
     #[command(flatten)]
     pub limits: Limits,
+    #[command(flatten)]
+    pub cache: Cache,
     /// Exit when stdin closes, which is how `tamis local` takes its servers down with it
     #[arg(long, hide = true)]
     pub exit_with_stdin: bool,
@@ -107,6 +125,8 @@ pub struct ServerArgs {
     pub secret: ClusterSecret,
     #[command(flatten)]
     pub listening: Listening,
+    #[command(flatten)]
+    pub telemetry: Telemetry,
 }
 
 #[derive(Args)]
@@ -120,55 +140,14 @@ pub struct Limits {
 }
 
 #[derive(Args)]
-pub struct LoadArgs {
-    /// The table's name: letters, digits and underscores
-    pub table: String,
-    /// Files ending in .parquet, or in .csv or .tsv with a header line
-    #[arg(value_name = "FILE", required = true)]
-    pub files: Vec<PathBuf>,
-    #[command(flatten)]
-    pub connection: Connection,
-    /// Rows per segment, the unit of pruning [default: 65536]
-    #[arg(long, env = "TAMIS_SEGMENT_ROWS", value_name = "N")]
-    #[arg(value_parser = value_parser!(u32).range(1..))]
-    pub segment_rows: Option<u32>,
-    /// Rows per stored file, the unit that is spread over servers [default: the broker chooses]
-    #[arg(long, env = "TAMIS_FILE_ROWS", value_name = "N")]
-    #[arg(value_parser = value_parser!(u32).range(1..))]
-    pub file_rows: Option<u32>,
-    /// Makes a retry safe: a table loads each id only once
-    #[arg(long, env = "TAMIS_REQUEST_ID", value_name = "ID")]
-    pub request_id: Option<String>,
-    #[command(flatten)]
-    pub csv: CsvOptions,
-}
-
-#[derive(Args, Clone, Default)]
-pub struct CsvOptions {
-    /// A CSV field that means NULL, such as NA. An empty field always does
-    #[arg(long, env = "TAMIS_NULL", value_name = "TEXT", allow_negative_numbers = true)]
-    pub null: Option<String>,
-}
-
-#[derive(Args)]
-pub struct QueryArgs {
-    /// The statement [default: read from stdin]
-    pub sql: Option<String>,
-    #[command(flatten)]
-    pub connection: Connection,
-    /// How to write the result to stdout
-    #[arg(long, env = "TAMIS_FORMAT", default_value = "table")]
-    pub format: Format,
-    /// Give up after this long, such as 2s or 100ms [default: the broker's 30s]
-    #[arg(long, env = "TAMIS_TIMEOUT", value_name = "TIME", value_parser = parse_timeout)]
-    pub timeout: Option<Duration>,
-    /// Print times and pruning counts to stderr
-    #[arg(long, env = "TAMIS_STATS", value_parser = BoolishValueParser::new())]
-    pub stats: bool,
-    /// The JSON value of $1, such as 7, '"text"' or '[1,2]'. Repeat it for $2 and so on
-    #[arg(long = "param", env = "TAMIS_PARAM", value_name = "VALUE")]
-    #[arg(value_parser = param::parse, allow_negative_numbers = true)]
-    pub params: Vec<Value>,
+pub struct Cache {
+    /// Where copies of a bucket's files are kept [default: $XDG_CACHE_HOME/tamis or ~/.cache/tamis]
+    #[arg(long, env = "TAMIS_CACHE_DIR", value_name = "DIR")]
+    pub cache_dir: Option<PathBuf>,
+    /// The most that is cached of a bucket's files
+    #[arg(long, env = "TAMIS_CACHE_SIZE", value_name = "SIZE", value_parser = parse_bytes)]
+    #[arg(default_value = "10GiB")]
+    pub cache_size: usize,
 }
 
 #[derive(Args)]
@@ -185,8 +164,4 @@ fn parse_bytes(text: &str) -> Result<usize> {
         .map_err(|_| anyhow!("expected a size such as 512MiB or 2GiB"))?;
     ensure!(bytes > 0, "must be more than 0");
     Ok(usize::try_from(bytes)?)
-}
-
-fn parse_timeout(text: &str) -> Result<Duration> {
-    Ok(humantime::parse_duration(text)?.min(MAX_TIMEOUT))
 }

@@ -1,6 +1,7 @@
 //! `tamis local`: a broker in this process, and servers as its children.
 
 mod demo;
+mod invitation;
 mod servers;
 mod table_name;
 mod tour;
@@ -9,19 +10,24 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use tamis_broker::Access;
-use tamis_common::rpc::{Dialer, Secret};
+use tamis_common::{
+    catalog::Store,
+    rpc::{Dialer, Secret},
+};
 use tamis_proto::v1::LoadOptions;
 use tokio::select;
 
-use self::servers::Servers;
+use self::{invitation::Invitation, servers::Servers};
 use crate::{
-    args::{CsvOptions, LocalArgs},
+    args::LocalArgs,
     client::Client,
-    load, resources, serve,
+    load::{self, ReadOptions},
+    resources, serve,
     terminal::say,
 };
 
 pub async fn run(args: LocalArgs) -> Result<()> {
+    let _telemetry = args.telemetry.start("local").await?;
     let tables = table_name::group(&args.files)?;
     ensure!(
         !(args.demo && tables.iter().any(|(table, _)| table == demo::TABLE)),
@@ -35,20 +41,23 @@ pub async fn run(args: LocalArgs) -> Result<()> {
     // Keeps the machine's other users from going round the broker.
     let secret = Secret::random();
     let own_dialer = args.listening.tls.dialer(Some(secret.clone()))?;
-    let count = args.servers.get();
-    let mut servers =
-        Servers::start(count, &args.store, &args.limits.shared_by(count), &secret).await?;
+    let invitation = Invitation::new(&args.listening, &args.tokens);
+    // A store that cannot be used is reported once, and not by every server.
+    Store::open(&args.store).await?;
+    let mut servers = Servers::start(&args, &secret).await?;
 
     let config = tamis_broker::Config {
         store: args.store,
         servers: servers.addresses(),
         resources: resources::local_broker(),
         access: Access { tokens_file: args.tokens.tokens, own_token: Some(secret.clone()) },
+        queries: args.telemetry.query_logging(),
         dialer: Dialer { tls: None, token: Some(secret) },
     };
     let serve = |listener, shutdown| tamis_broker::serve(config, listener, shutdown);
     let when_ready = async |address: &str| {
-        welcome(&Client::new(address, &own_dialer)?, args.demo, tables, &args.csv).await
+        let client = Client::new(address, &own_dialer)?;
+        welcome(&client, args.demo, tables, &args.reading, &invitation).await
     };
     let outcome = select! {
         outcome = serve::until_signal(listener, serve, when_ready) => outcome,
@@ -63,7 +72,8 @@ async fn welcome(
     client: &Client,
     demo: bool,
     tables: Vec<(String, Vec<PathBuf>)>,
-    csv: &CsvOptions,
+    reading: &ReadOptions,
+    invitation: &Invitation,
 ) -> Result<()> {
     let mut examples = Vec::new();
     if demo {
@@ -76,10 +86,10 @@ async fn welcome(
         examples.extend(tour::first_look(&table));
         if is_new(client, &table).await? {
             let options = LoadOptions { table, ..LoadOptions::default() };
-            load::files(client, options, paths, csv.clone()).await?;
+            load::files(client, options, paths, reading.clone()).await?;
         }
     }
-    tour::show(client, &examples).await;
+    tour::show(client, &examples, invitation).await;
     Ok(())
 }
 

@@ -1,11 +1,12 @@
 //! How much of the machine a process takes when no flag says.
 
-use std::{num::NonZeroUsize, thread};
+use std::{env, num::NonZeroUsize, path::PathBuf, thread};
 
 use sysinfo::System;
 use tamis_common::Resources;
+use tamis_server::CacheConfig;
 
-use crate::args::Limits;
+use crate::args::{Cache, Limits};
 
 /// The rest is left to the page cache, which holds the mapped segments.
 const QUERY_MEMORY_PERCENT: usize = 60;
@@ -25,6 +26,18 @@ impl Limits {
                 .memory_limit
                 .unwrap_or_else(|| memory_share_bytes(QUERY_MEMORY_PERCENT) / processes),
         }
+    }
+}
+
+impl Cache {
+    pub fn config(&self) -> CacheConfig {
+        let usual = || {
+            let caches = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty());
+            let in_home = || env::home_dir().unwrap_or_default().join(".cache");
+            caches.map_or_else(in_home, PathBuf::from).join("tamis")
+        };
+        let directory = self.cache_dir.clone().unwrap_or_else(usual);
+        CacheConfig { directory, limit_bytes: self.cache_size as u64 }
     }
 }
 

@@ -10,8 +10,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, builder::BoolishValueParser};
-use tamis_common::rpc::{Dialer, Secret};
-use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
+use tamis_common::rpc::{Dialer, Secret, ServerTls};
+use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
 const HEADING: &str = "Security";
 
@@ -31,7 +31,7 @@ pub struct Tls {
     /// The name that their certificates must have [default: the host or IP address called]
     #[arg(long, env = "TAMIS_TLS_NAME", value_name = "NAME", requires = "tls_ca")]
     #[arg(help_heading = HEADING)]
-    tls_name: Option<String>,
+    pub tls_name: Option<String>,
 }
 
 #[derive(Args)]
@@ -41,7 +41,7 @@ pub struct Listening {
     /// Take only callers with a certificate signed by one of these PEM certificates
     #[arg(long, env = "TAMIS_TLS_CLIENT_CA", value_name = "FILE", requires = "tls_cert")]
     #[arg(help_heading = HEADING)]
-    tls_client_ca: Option<PathBuf>,
+    pub tls_client_ca: Option<PathBuf>,
     /// Listen beyond loopback even though callers need no credentials
     #[arg(long, env = "TAMIS_ALLOW_UNAUTHENTICATED", value_parser = BoolishValueParser::new())]
     #[arg(help_heading = HEADING)]
@@ -79,9 +79,10 @@ pub struct Credentials {
 impl Tls {
     pub fn dialer(&self, token: Option<Secret>) -> Result<Dialer> {
         let Some(ca) = &self.tls_ca else { return Ok(Dialer { tls: None, token }) };
-        let mut tls = ClientTlsConfig::new().ca_certificate(certificates(ca)?);
-        if let Some(identity) = self.identity()? {
-            tls = tls.identity(identity);
+        let mut tls =
+            ClientTlsConfig::new().ca_certificate(Certificate::from_pem(certificates(ca)?));
+        if let Some((chain, key)) = self.identity()? {
+            tls = tls.identity(Identity::from_pem(chain, key));
         }
         if let Some(name) = &self.tls_name {
             tls = tls.domain_name(name);
@@ -96,20 +97,18 @@ impl Tls {
         Ok(())
     }
 
-    fn identity(&self) -> Result<Option<Identity>> {
+    /// The certificate chain and its key, in PEM.
+    fn identity(&self) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
         let (Some(cert), Some(key)) = (&self.tls_cert, &self.tls_key) else { return Ok(None) };
-        Ok(Some(Identity::from_pem(certificates(cert)?, read(key)?)))
+        Ok(Some((certificates(cert)?, read(key)?)))
     }
 }
 
 impl Listening {
-    pub fn server_tls(&self) -> Result<Option<ServerTlsConfig>> {
-        let Some(identity) = self.tls.identity()? else { return Ok(None) };
-        let tls = ServerTlsConfig::new().identity(identity);
-        Ok(Some(match &self.tls_client_ca {
-            Some(ca) => tls.client_ca_root(certificates(ca)?),
-            None => tls,
-        }))
+    pub fn server_tls(&self) -> Result<Option<ServerTls>> {
+        let Some((chain, key)) = self.tls.identity()? else { return Ok(None) };
+        let client_ca = self.tls_client_ca.as_deref().map(certificates).transpose()?;
+        Ok(Some(ServerTls::new(&chain, &key, client_ca.as_deref())?))
     }
 
     /// `missing_flag` is the flag that would make callers present a secret, unless it was given.
@@ -155,11 +154,11 @@ impl Credentials {
     }
 }
 
-fn certificates(path: &Path) -> Result<Certificate> {
+fn certificates(path: &Path) -> Result<Vec<u8>> {
     let pem = read(path)?;
     let has_one = memchr::memmem::find(&pem, b"-----BEGIN CERTIFICATE-----").is_some();
     ensure!(has_one, "{} holds no PEM certificate", path.display());
-    Ok(Certificate::from_pem(pem))
+    Ok(pem)
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

@@ -31,10 +31,12 @@ pub const LISTENING_ON: &str = "listening on ";
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
 pub async fn server(args: ServerArgs) -> Result<()> {
+    let _telemetry = args.telemetry.start("server").await?;
     args.listening.tls.ensure_both_ways("servers call each other")?;
     let (resources, secrets) = (args.limits.shared_by(1), args.secret.parse()?);
     let dialer = args.listening.tls.dialer(secrets.first().cloned())?;
-    let config = tamis_server::Config { store: args.store, resources, secrets, dialer };
+    let (store, id, cache) = (args.store, args.id, args.cache.config());
+    let config = tamis_server::Config { store, id, cache, resources, secrets, dialer };
     let bound = bind(&args.listen, &args.listening, args.secret.missing_flag()).await?;
     let serve = |listener, shutdown| tamis_server::serve(config, listener, shutdown);
     select! {
@@ -44,12 +46,14 @@ pub async fn server(args: ServerArgs) -> Result<()> {
 }
 
 pub async fn broker(args: BrokerArgs) -> Result<()> {
+    let _telemetry = args.telemetry.start("broker").await?;
     let bound = bind(&args.listen, &args.listening, args.tokens.missing_flag()).await?;
     let config = tamis_broker::Config {
         store: args.store,
         servers: args.servers,
         resources: args.limits.shared_by(1),
         access: Access { tokens_file: args.tokens.tokens, own_token: None },
+        queries: args.telemetry.query_logging(),
         dialer: args.listening.tls.dialer(args.secret.parse()?.into_iter().next())?,
     };
     let serve = |listener, shutdown| tamis_broker::serve(config, listener, shutdown);

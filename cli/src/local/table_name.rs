@@ -22,7 +22,8 @@ pub fn group(paths: &[PathBuf]) -> Result<Vec<(String, Vec<PathBuf>)>> {
 }
 
 fn table_name(path: &Path) -> Result<String> {
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+    let stem = crate::read::stem(&file_name).to_ascii_lowercase();
     ensure!(
         stem.contains(|character: char| character.is_ascii_alphanumeric()),
         "{}: the name has no ASCII letter or digit to name a table after; use `tamis load`",

@@ -1,10 +1,9 @@
 //! Shows example queries with their results, and how to send one's own.
 
 use anyhow::Result;
-use serde_json::json;
 
+use super::invitation::Invitation;
 use crate::{
-    args::DEFAULT_BROKER,
     client::{Client, quote_name},
     query::{stats, table},
     terminal::{report, say},
@@ -30,7 +29,7 @@ pub fn first_look(table: &str) -> [Example; 2] {
     ]
 }
 
-pub async fn show(client: &Client, examples: &[Example]) {
+pub async fn show(client: &Client, examples: &[Example], invitation: &Invitation) {
     for example in examples {
         say(format_args!("\n-- {}\n{}", example.title, example.sql));
         // An example that fails, say under a small memory limit, is no reason to stop serving.
@@ -39,7 +38,7 @@ pub async fn show(client: &Client, examples: &[Example]) {
         }
     }
     let own = examples.last().map_or("SHOW TABLES", |example| &example.sql);
-    invite(&client.address, own);
+    say(invitation.text(&client.address, own));
 }
 
 /// The first run also opens files and plans, so it says little about the runs that follow.
@@ -54,21 +53,4 @@ async fn run(client: &Client, sql: &str) -> Result<()> {
         stats::pruning(&second),
     ));
     Ok(())
-}
-
-fn invite(address: &str, sql: &str) {
-    let broker =
-        if address == DEFAULT_BROKER { String::new() } else { format!(" --broker {address}") };
-    say(format_args!(
-        "\nSend your own queries from another terminal:\n\
-         \x20 tamis query{broker} --stats {}\n\
-         \x20 grpcurl -plaintext -d {} {address} tamis.v1.QueryService/Query\n\
-         Serving until Ctrl-C.",
-        shell_quote(sql),
-        shell_quote(&json!({ "sql": sql }).to_string()),
-    ));
-}
-
-fn shell_quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -4,7 +4,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use tamis_proto::v1::{QueryRequest, query_service_client::QueryServiceClient};
 use tonic::transport::{Certificate, ClientTlsConfig};
 
-use super::{SECRET, SUM, Site, assert_fails};
+use super::{SECRET, SUM, Site, assert_fails, outcome};
 use crate::harness::{LARGE_UNBOUNDED, Process, request};
 
 /// Writes `NAME-ca.pem`, and `NAME.pem` and `NAME.key` for `host`. Returns the first.
@@ -79,7 +79,12 @@ fn local_loads_its_files_behind_tokens_and_tls() {
     site.write("tokens", &format!("reader {SECRET} read"));
     let words = format!("local t.csv --tokens tokens --tls-ca node-ca.pem {}", identity("node"));
     let local = Process::start(&mut site.tamis(&words));
-    local.read_until("Serving until");
+    let welcome = local.read_until("Serving until");
+    assert!(welcome.contains(&format!("console at https://{}/", local.address)), "{welcome}");
+    let invitation = welcome.lines().find_map(|line| line.strip_prefix("  tamis ")).unwrap();
+    let (words, sql) = invitation.trim_end_matches('\'').rsplit_once(" '").unwrap();
+    let mut invited = site.tamis(&words.replace('\'', ""));
+    assert!(outcome(invited.arg(sql).env("TAMIS_TOKEN", SECRET)).unwrap().contains("100"));
     assert_fails(site.query(&local, "--tls-ca node-ca.pem", SUM), "UNAUTHENTICATED");
     let flags = format!("--tls-ca node-ca.pem --token {SECRET}");
     assert_eq!(site.query(&local, &flags, SUM).unwrap(), "111");
