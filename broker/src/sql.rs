@@ -5,9 +5,13 @@
 
 mod cache;
 mod context;
+mod describe;
 mod dialect;
+mod eager;
+mod estimate;
 mod explain;
 mod limits;
+mod lists;
 mod lower;
 mod names;
 mod operands;
@@ -17,6 +21,7 @@ mod parse;
 mod plan;
 mod planner;
 mod residual;
+mod selection;
 mod shape;
 mod show;
 mod tables;
@@ -34,20 +39,24 @@ use arrow::{
 };
 use futures::{StreamExt, stream::BoxStream};
 use tamis_common::{
-    Compute, Error, Result, Spread,
+    Allowance, Compute, Error, Result, Spread,
     catalog::{Catalog, Snapshot, Version},
 };
 use tamis_proto::v1::{self, value::Kind};
 
 use crate::{cluster::Cluster, query::Query};
 use cache::PlanCache;
+pub use describe::Described;
+use describe::Descriptions;
 use parse::{Mode, Statement};
 use plan::{Plan, Run};
-use planner::Planner;
+use planner::{Job, Planned, Planner};
 use residual::Executor;
+pub use residual::QueryMemory;
+pub use selection::Selection;
 use shape::Shaped;
 use tables::Tables;
-pub use types::type_name;
+pub use types::{parse_type, type_name};
 
 /// A statement of this many bytes, or a list of this many values, is too slow for an I/O thread.
 const INLINE_SIZE: usize = 16 << 10;
@@ -55,7 +64,10 @@ const INLINE_SIZE: usize = 16 << 10;
 pub struct Engine {
     catalog: Arc<Catalog>,
     cluster: Arc<Cluster>,
+    compute: Compute,
     cache: PlanCache,
+    descriptions: Descriptions,
+    selections: PlanCache,
     planner: Arc<Planner>,
     executor: Executor,
 }
@@ -70,7 +82,7 @@ pub struct Answer {
 
 /// What stays the same over the attempts to plan one statement.
 struct Request<'a> {
-    query: &'a Arc<Query>,
+    allowance: &'a Allowance,
     tables: Tables<'a>,
     now: SystemTime,
     /// Where to do the work that grows with the request's size.
@@ -90,12 +102,22 @@ enum Prepared {
     },
 }
 
-fn size_of_request(sql: &str, params: &[v1::Value]) -> usize {
-    let size = |param: &v1::Value| match &param.kind {
-        Some(Kind::List(list)) => list.values.len(),
-        _ => 1,
-    };
-    sql.len() + params.iter().map(size).sum::<usize>()
+impl<'a> Request<'a> {
+    fn new(
+        allowance: &'a Allowance,
+        tables: Tables<'a>,
+        sql: &str,
+        params: &[v1::Value],
+    ) -> Result<Self> {
+        limits::check_text(sql)?;
+        let size = |param: &v1::Value| match &param.kind {
+            Some(Kind::List(list)) => list.values.len(),
+            _ => 1,
+        };
+        let is_small = sql.len() + params.iter().map(size).sum::<usize>() <= INLINE_SIZE;
+        let spread = if is_small { Spread::Inline } else { Spread::Serial };
+        Ok(Self { allowance, tables, now: SystemTime::now(), spread })
+    }
 }
 
 fn versions_of(snapshots: &[Arc<Snapshot>]) -> HashMap<String, u64> {
@@ -108,10 +130,18 @@ impl Engine {
         Ok(Self {
             catalog,
             cluster,
+            compute,
             cache: PlanCache::default(),
+            descriptions: Descriptions::default(),
+            selections: PlanCache::default(),
             planner: Arc::default(),
             executor,
         })
+    }
+
+    /// The threads on which DataFusion's operators run.
+    pub fn runtime(&self) -> &tokio::runtime::Handle {
+        &self.executor.handle
     }
 
     pub async fn run(
@@ -123,14 +153,8 @@ impl Engine {
         may_read: &(dyn Fn(&str) -> bool + Sync),
     ) -> Result<Answer> {
         let started = Instant::now();
-        limits::check(sql.len(), limits::MAX_SQL_BYTES, "bytes")?;
-        let is_small = size_of_request(sql, params) <= INLINE_SIZE;
-        let request = Request {
-            query: &query,
-            tables: Tables { catalog: &self.catalog, version, may_read },
-            now: SystemTime::now(),
-            spread: if is_small { Spread::Inline } else { Spread::Serial },
-        };
+        let tables = Tables { catalog: &self.catalog, version, may_read };
+        let request = Request::new(&query.allowance, tables, sql, params)?;
         let prepared = self.prepare(&request, sql, params).await?;
         let plan_time = started.elapsed();
         let (schema, versions, batches) = match prepared {
@@ -176,11 +200,7 @@ impl Engine {
             Shaped::new(sql, params, now)?
         } else {
             let (sql, params) = (sql.to_owned(), params.to_vec());
-            request
-                .query
-                .allowance
-                .call(request.spread, move || Shaped::new(&sql, &params, now))
-                .await?
+            request.allowance.call(request.spread, move || Shaped::new(&sql, &params, now)).await?
         };
         let has_slots = !shaped.values.is_empty();
         match self.prepare_shaped(request, shaped).await {
@@ -200,7 +220,7 @@ impl Engine {
         {
             let cached = plan.clone();
             let bind = move || cached.operands.evaluate(&shaped.values);
-            let operands = request.query.allowance.call(request.spread, bind).await?;
+            let operands = request.allowance.call(request.spread, bind).await?;
             return Ok(Prepared::Plan { plan, snapshots, operands });
         }
         // Boxed to keep the future of a cached query small.
@@ -208,7 +228,7 @@ impl Engine {
     }
 
     async fn plan_afresh(&self, request: &Request<'_>, shaped: Arc<Shaped>) -> Result<Prepared> {
-        let allowance = &request.query.allowance;
+        let allowance = request.allowance;
         let source = shaped.clone();
         let select =
             match allowance.call(Spread::Serial, move || parse::parse(&source.shape.text)).await? {
@@ -226,13 +246,19 @@ impl Engine {
                 }
             };
         let named = request.tables.find_all(&select.references).await?;
-        let job = planner::Job { select, named, shaped: shaped.clone(), now: request.now };
+        let job = Job { select, named, shaped, now: request.now };
+        let Planned { plan, snapshots, operands, .. } =
+            self.plan(allowance, job, &self.cache).await?;
+        Ok(Prepared::Plan { plan, snapshots, operands })
+    }
+
+    async fn plan(&self, allowance: &Allowance, job: Job, cache: &PlanCache) -> Result<Planned> {
         let (planner, control) = (self.planner.clone(), allowance.control.clone());
+        let shaped = job.shaped.clone();
         let planned = allowance.call(Spread::Serial, move || planner.plan(job, &control)).await?;
-        let plan = Arc::new(planned.plan);
         if planned.is_reusable {
-            self.cache.insert(shaped.shape.clone(), plan.clone());
+            cache.insert(shaped.shape.clone(), planned.plan.clone());
         }
-        Ok(Prepared::Plan { plan, snapshots: planned.snapshots, operands: planned.operands })
+        Ok(planned)
     }
 }

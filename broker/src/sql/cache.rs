@@ -1,4 +1,5 @@
-//! Plans by the shape of their statement. An entry is used only while its tables keep their ids.
+//! Plans by the shape of their statement. An entry is used only while its tables keep their ids
+//! and schemas.
 
 use std::sync::Arc;
 

@@ -20,6 +20,8 @@ use datafusion::{
 };
 use tamis_common::{Error, functions};
 
+use super::lists::Overlap;
+
 /// One of the statement's tables.
 pub struct Stored {
     /// A position in the plan's tables.
@@ -47,7 +49,9 @@ impl Default for Builtins {
                 windows.insert(name.to_owned(), function.clone());
             }
         }
-        Self { windows, syntax: SessionStateDefaults::default_expr_planners() }
+        let mut syntax = SessionStateDefaults::default_expr_planners();
+        syntax.push(Arc::new(Overlap));
+        Self { windows, syntax }
     }
 }
 

@@ -1,14 +1,18 @@
 //! Rewrites the SQL that DataFusion's planner would refuse, and refuses what it would ignore.
 
+mod lists;
+mod numbers;
+
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    DataType, Distinct, Expr, Fetch, LimitClause, OrderBy, OrderByKind, Query, Select, SelectItem,
+    BinaryOperator, DataType, Distinct, Expr, Fetch, Function, FunctionArg, FunctionArgumentList,
+    FunctionArguments, Ident, LimitClause, OrderBy, OrderByKind, Query, Select, SelectItem,
     SetExpr, TableFactor, Value, VisitMut, VisitorMut,
 };
 use tamis_common::{Error, Result};
 
-use super::types;
+use super::{parse::CONCAT, types};
 
 pub fn adapt(query: &mut Query) -> Result<()> {
     let unsupported = |clause| Err(Error::Invalid(format!("{clause} is not supported")));
@@ -25,6 +29,50 @@ fn refuse<const N: usize>(clauses: [(bool, &'static str); N]) -> ControlFlow<&'s
 
 fn number(value: usize) -> Expr {
     Expr::value(Value::Number(value.to_string(), false))
+}
+
+fn take(expr: &mut Expr) -> Expr {
+    std::mem::replace(expr, Expr::value(Value::Null))
+}
+
+fn call<const N: usize>(name: &str, arguments: [Expr; N]) -> Expr {
+    let args = arguments.map(|argument| FunctionArg::Unnamed(argument.into())).into();
+    let list = FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() };
+    Expr::Function(Function {
+        name: vec![Ident::new(name)].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(list),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+/// The planner casts each value of VALUES to its column's type, and a later rule corrects those
+/// casts where they would round. A call keeps the casts that were written out of its sight.
+fn hide_written_casts(body: &mut SetExpr) {
+    fn is_real(value: &Expr) -> bool {
+        use DataType::{Float, Float4, Real};
+        match value {
+            Expr::Nested(value) | Expr::UnaryOp { expr: value, .. } => is_real(value),
+            other => matches!(other, Expr::Cast { data_type: Float(_) | Float4 | Real, .. }),
+        }
+    }
+    match body {
+        SetExpr::Values(values) => {
+            let values = values.rows.iter_mut().flat_map(|row| &mut row.content);
+            for value in values.filter(|value| is_real(value)) {
+                *value = call("coalesce", [take(value)]);
+            }
+        }
+        SetExpr::SetOperation { left, right, .. } => {
+            hide_written_casts(left);
+            hide_written_casts(right);
+        }
+        _ => {}
+    }
 }
 
 /// `FETCH FIRST n ROWS ONLY` is the standard's way to write LIMIT.
@@ -67,6 +115,7 @@ impl VisitorMut for Adapter {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<&'static str> {
         fetch_as_limit(query);
         order_by_position(query);
+        hide_written_casts(&mut query.body);
         refuse([
             (query.settings.is_some(), "SETTINGS"),
             (query.format_clause.is_some(), "FORMAT"),
@@ -75,6 +124,7 @@ impl VisitorMut for Adapter {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<&'static str> {
+        select.selection.iter_mut().for_each(lists::adapt_where);
         refuse([
             (select.prewhere.is_some(), "PREWHERE"),
             (!select.connect_by.is_empty(), "CONNECT BY"),
@@ -83,6 +133,7 @@ impl VisitorMut for Adapter {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<&'static str> {
+        lists::adapt_unnest(factor);
         match factor {
             TableFactor::Table { sample, version, partitions, .. } => refuse([
                 (sample.is_some(), "TABLESAMPLE"),
@@ -95,12 +146,25 @@ impl VisitorMut for Adapter {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<&'static str> {
+        lists::adapt_any(expr);
+        if let Expr::BinaryOp { op, .. } = expr
+            && matches!(op, BinaryOperator::Custom(name) if name == CONCAT)
+        {
+            *op = BinaryOperator::StringConcat;
+        }
         // The same precision as such a literal has in a slot.
         if let Expr::TypedString(literal) = expr
             && let DataType::Timestamp(digits @ None, _) = &mut literal.data_type
             && !types::needs_nanoseconds(&literal.value.to_string())
         {
             *digits = Some(types::MICROSECOND_DIGITS as u64);
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<&'static str> {
+        if let Some(number) = numbers::folded(expr) {
+            *expr = number;
         }
         ControlFlow::Continue(())
     }

@@ -15,7 +15,7 @@ use datafusion::{
 };
 use tamis_common::{Error, Result};
 
-pub const MAX_SQL_BYTES: usize = 4 << 20;
+const MAX_SQL_BYTES: usize = 4 << 20;
 /// Values in one IN list of a WHERE clause. Such a list is neither parsed nor planned.
 pub const MAX_LIST_VALUES: usize = 1_000_000;
 /// Tokens outside such lists.
@@ -31,6 +31,8 @@ pub const MAX_CHAIN: usize = 1024;
 pub const MAX_DEPTH: usize = 128;
 /// Subqueries within the expressions of subqueries. Each level doubles the time to plan.
 pub const MAX_SUBQUERY_DEPTH: usize = 12;
+/// ANY and ALL over lists, within each other's arguments. Each level is written out several times.
+const MAX_QUANTIFIER_DEPTH: usize = 2;
 /// Tables and SELECTs, those of a common table expression counted for each use.
 pub const MAX_RELATIONS: usize = 256;
 /// Terms of a plan, once the forms that repeat their arguments are written out.
@@ -42,6 +44,10 @@ pub fn check(count: usize, limit: usize, what: &str) -> Result<()> {
     } else {
         Err(Error::TooLarge(format!("the statement has more than {limit} {what}")))
     }
+}
+
+pub fn check_text(sql: &str) -> Result<()> {
+    check(sql.len(), MAX_SQL_BYTES, "bytes")
 }
 
 pub fn check_list(values: usize) -> Result<()> {
@@ -182,17 +188,21 @@ pub fn check_plan(plan: &LogicalPlan) -> Result<()> {
 pub struct Depth {
     operators: usize,
     subqueries: usize,
+    quantifiers: usize,
 }
 
 impl Depth {
     fn of(expr: &ast::Expr) -> Self {
         use ast::{
             BinaryOperator::{And, Or},
-            Expr::{BinaryOp, Exists, InSubquery, Nested, Subquery},
+            Expr::{AllOp, AnyOp, BinaryOp, Exists, InSubquery, Nested, Subquery},
         };
         Self {
             operators: (!matches!(expr, BinaryOp { op: And | Or, .. } | Nested(_))).into(),
             subqueries: matches!(expr, Subquery(_) | InSubquery { .. } | Exists { .. }).into(),
+            quantifiers: matches!(expr, AnyOp { right, .. } | AllOp { right, .. }
+                if !matches!(**right, Subquery(_)))
+            .into(),
         }
     }
 
@@ -200,6 +210,8 @@ impl Depth {
         let step = Self::of(expr);
         self.operators += step.operators;
         self.subqueries += step.subqueries;
+        self.quantifiers += step.quantifiers;
+        check(self.quantifiers, MAX_QUANTIFIER_DEPTH, "levels of ANY and ALL over lists")?;
         check(self.operators, MAX_DEPTH, "levels of operators in one expression")?;
         check(self.subqueries, MAX_SUBQUERY_DEPTH, "levels of subqueries within expressions")
     }
@@ -208,5 +220,6 @@ impl Depth {
         let step = Self::of(expr);
         self.operators -= step.operators;
         self.subqueries -= step.subqueries;
+        self.quantifiers -= step.quantifiers;
     }
 }

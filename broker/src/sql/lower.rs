@@ -11,10 +11,12 @@ use datafusion::{
     logical_expr::{Filter, LogicalPlan, TableScan, TableScanBuilder, TableSource},
 };
 use tamis_common::{Control, Result, catalog::Snapshot};
-use tamis_proto::internal::{self, expr::Kind};
+use tamis_proto::internal::{self, Fragment, expr::Kind};
 
 use super::plan::Pushed;
+pub use aggregate::position_in;
 use draft::Draft;
+pub use draft::all_of;
 
 pub struct Lowered {
     /// Its leaves read fragments instead of tables.
@@ -70,6 +72,12 @@ pub fn lower(plan: LogicalPlan, tables: &[Arc<Snapshot>], control: &Control) -> 
         }))
     })?;
     Ok(Lowered { plan: plan.data, fragments })
+}
+
+/// The part of `node`'s work that servers could do, if that is all of it.
+pub fn fragment_of(node: &LogicalPlan, tables: &[Arc<Snapshot>]) -> Option<(usize, Fragment)> {
+    let (draft, None) = Draft::of(node, tables)? else { return None };
+    Some((draft.table, draft.fragment))
 }
 
 /// A scan with the columns of `node`, under the same qualifiers.

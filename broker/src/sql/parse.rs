@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::{
     ast::{self, Ident, ObjectName, SetExpr, TableFactor, Visit, Visitor},
     dialect::GenericDialect,
     parser::{Parser, ParserError},
-    tokenizer::Tokenizer,
+    tokenizer::{Token, Tokenizer},
 };
 use tamis_common::{Error, Result};
 
@@ -14,6 +14,9 @@ use super::limits;
 
 /// The parser descends a few times for each level of brackets.
 const PARSER_DEPTH: usize = 4 * limits::MAX_NESTING;
+
+/// The parsed statement has this as a custom operator.
+pub const CONCAT: &str = "||";
 
 pub enum Statement {
     Select(Select),
@@ -64,13 +67,28 @@ fn table_name(name: &ObjectName) -> Result<&Ident> {
     })
 }
 
-pub fn parse(sql: &str) -> Result<Statement> {
+fn parser(sql: &str) -> Result<Parser<'static>> {
     let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
-    let tokens = tokens.map_err(|error| syntax(error.into()))?;
+    let mut tokens = tokens.map_err(|error| syntax(error.into()))?;
     limits::check_tokens(&tokens)?;
+    // This dialect binds `||` like `*`, and an operator that it does not know as PostgreSQL does.
+    for token in tokens.iter_mut().filter(|token| token.token == Token::StringConcat) {
+        token.token = Token::CustomBinaryOperator(CONCAT.into());
+    }
     let parser = Parser::new(&GenericDialect).with_recursion_limit(PARSER_DEPTH);
-    let statements =
-        parser.with_tokens_with_locations(tokens).parse_statements().map_err(syntax)?;
+    Ok(parser.with_tokens_with_locations(tokens))
+}
+
+/// One expression, and nothing after it.
+pub fn expression(text: &str) -> Result<ast::Expr> {
+    let mut parser = parser(text)?;
+    let expr = parser.parse_expr().map_err(syntax)?;
+    parser.expect_token(&Token::EOF).map_err(syntax)?;
+    Ok(expr)
+}
+
+pub fn parse(sql: &str) -> Result<Statement> {
+    let statements = parser(sql)?.parse_statements().map_err(syntax)?;
     let Ok([statement]) = <[_; 1]>::try_from(statements) else {
         return Err(Error::Invalid("a request must have exactly one SQL statement".into()));
     };

@@ -36,6 +36,8 @@ pub struct Table {
     pub name: String,
     id: String,
     schema: SchemaRef,
+    /// Present if a table of quite another size could call for another plan.
+    rows: Option<u64>,
 }
 
 /// A fragment of a plan.
@@ -58,16 +60,19 @@ pub struct Run {
 }
 
 impl Table {
-    pub fn of(snapshot: &Snapshot) -> Self {
+    pub fn of(snapshot: &Snapshot, goes_by_size: bool) -> Self {
         Self {
             name: snapshot.name.clone(),
             id: snapshot.id.clone(),
             schema: snapshot.schema.clone(),
+            rows: goes_by_size.then(|| snapshot.rows()),
         }
     }
 
     pub fn matches(&self, snapshot: &Snapshot) -> bool {
+        let is_near = |rows: u64| rows.abs_diff(snapshot.rows()) <= rows.min(snapshot.rows());
         self.id == snapshot.id
+            && self.rows.is_none_or(is_near)
             && (Arc::ptr_eq(&self.schema, &snapshot.schema) || self.schema == snapshot.schema)
     }
 }
@@ -108,9 +113,18 @@ impl Run {
         fragment: usize,
         schema: SchemaRef,
     ) -> BoxStream<'static, Result<RecordBatch>> {
-        let Pushed { table, ref program, mut skip } = self.plan.fragments[fragment];
+        let Pushed { table, ref program, skip } = self.plan.fragments[fragment];
         let snapshot = self.snapshots[table].clone();
         let scan = Scan { snapshot, program: program.clone(), operands: self.operands.clone() };
+        self.rows_of(scan, skip, schema)
+    }
+
+    pub fn rows_of(
+        &self,
+        scan: Scan,
+        mut skip: u64,
+        schema: SchemaRef,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
         let past_offset = move |batch: RecordBatch| {
             let skipped = skip.min(batch.num_rows() as u64);
             skip -= skipped;

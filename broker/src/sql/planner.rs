@@ -22,7 +22,7 @@ use tamis_common::{Control, Error, Result, catalog::Snapshot, expr::substitute, 
 
 use super::{
     context::{Builtins, Context, Stored, any_expr, rewrite_exprs},
-    dialect, limits, lower, names,
+    dialect, eager, limits, lists, lower, names,
     operands::{Operands, position_of},
     optimizer::Optimizer,
     outputs::OutputNames,
@@ -46,7 +46,7 @@ pub struct Job {
 }
 
 pub struct Planned {
-    pub plan: Plan,
+    pub plan: Arc<Plan>,
     /// Whether the plan holds for other slot values and other times.
     pub is_reusable: bool,
     pub snapshots: Vec<Arc<Snapshot>>,
@@ -68,21 +68,18 @@ impl Default for Planner {
 
 impl Planner {
     pub fn plan(&self, job: Job, control: &Arc<Control>) -> Result<Planned> {
-        let Job { mut select, named, shaped, now } = job;
+        let Job { select, named, shaped, now } = job;
         let (shape, mode) = (&shaped.shape, select.mode);
-        let names = OutputNames::assign(&mut select.query);
-        names::respell(&mut select, &named);
-        dialect::adapt(&mut select.query)?;
-        let (snapshots, tables) = number_tables(&select.query, &named)?;
-        let bound = self.bind(select.query, tables, shape)?;
-        limits::check_plan(&bound)?;
+        let Resolved { query, names, snapshots, tables } = Resolved::new(select, &named)?;
+        let bound = self.bind(query, tables, shape)?;
         control.check()?;
-        let analyzed = self.analyzer.execute_and_check(bound, functions::config(), |_, _| {})?;
+        let analyzed = self.analyze(bound, shape)?;
         let (slotted, formulas) = Operands::extract(analyzed, shape)?;
         let mut operands = formulas.evaluate(&shaped.values)?;
         let mut is_reusable = !any_expr(&slotted, depends_on_time);
         let optimized = self.optimizer.optimize(slotted, now, control)?;
         let schema = result_schema(&optimized, &names);
+        let (optimized, goes_by_size) = eager::aggregate_early(optimized, &snapshots)?;
 
         let mut lowered = lower::lower(optimized.clone(), &snapshots, control)?;
         // Only the filters of fragments take operands. Elsewhere they must become literals again.
@@ -95,7 +92,7 @@ impl Planner {
         }
         let residual = (!lowered.is_one_fragment()).then(|| functions::exact_floats(lowered.plan));
         let residual = residual.transpose()?.map(Arc::new);
-        let tables = snapshots.iter().map(|snapshot| Table::of(snapshot)).collect();
+        let tables = snapshots.iter().map(|snapshot| Table::of(snapshot, goes_by_size)).collect();
         let plan = Plan {
             mode,
             schema,
@@ -104,11 +101,11 @@ impl Planner {
             fragments: lowered.fragments,
             residual,
         };
-        Ok(Planned { plan, is_reusable, snapshots, operands })
+        Ok(Planned { plan: Arc::new(plan), is_reusable, snapshots, operands })
     }
 
-    /// Resolves names and types. Parameters become literals, and slots stay placeholders.
-    fn bind(
+    /// Resolves names and types. Parameters and slots stay placeholders.
+    pub fn bind(
         &self,
         query: Box<ast::Query>,
         tables: HashMap<String, Arc<Stored>>,
@@ -125,6 +122,11 @@ impl Planner {
         let plan = SqlToRel::new_with_options(&context, options)
             .sql_statement_to_plan_with_context(ast::Statement::Query(query), &mut scope)
             .map_err(binding_error)?;
+        lists::unnest_joins(plan)
+    }
+
+    /// Makes the parameters literals, and coerces all types.
+    pub fn analyze(&self, mut plan: LogicalPlan, shape: &Shape) -> Result<LogicalPlan> {
         let inline = |expr: Expr| {
             let Expr::Placeholder(placeholder) = &expr else { return Ok(Transformed::no(expr)) };
             match position_of(&placeholder.id) {
@@ -137,30 +139,42 @@ impl Planner {
                 _ => Err(missing_param(&placeholder.id).into()),
             }
         };
-        if !any_expr(&plan, |expr| matches!(expr, Expr::Placeholder(_))) {
-            return Ok(plan);
+        if any_expr(&plan, |expr| matches!(expr, Expr::Placeholder(_))) {
+            plan = rewrite_exprs(plan, |expr| expr.transform(inline))?;
         }
-        Ok(rewrite_exprs(plan, |expr| expr.transform(inline))?)
+        limits::check_plan(&plan)?;
+        Ok(self.analyzer.execute_and_check(plan, functions::config(), |_, _| {})?)
     }
 }
 
-/// The distinct tables, and what each name in the statement stands for.
-type Numbered = (Vec<Arc<Snapshot>>, HashMap<String, Arc<Stored>>);
+/// A statement in the form that DataFusion binds.
+pub struct Resolved {
+    pub query: Box<ast::Query>,
+    pub names: OutputNames,
+    /// The distinct tables.
+    pub snapshots: Vec<Arc<Snapshot>>,
+    /// What each name in the statement stands for.
+    pub tables: HashMap<String, Arc<Stored>>,
+}
 
-fn number_tables(query: &ast::Query, named: &[Arc<Snapshot>]) -> Result<Numbered> {
-    let (mut snapshots, mut tables) = (Vec::<Arc<Snapshot>>::new(), HashMap::new());
-    for (reference, snapshot) in parse::references(query)?.into_iter().zip(named) {
-        let number =
-            snapshots.iter().position(|known| Arc::ptr_eq(known, snapshot)).unwrap_or_else(|| {
+impl Resolved {
+    /// `named` has one entry for each of the statement's references.
+    pub fn new(mut select: Select, named: &[Arc<Snapshot>]) -> Result<Self> {
+        let names = OutputNames::assign(&mut select.query);
+        names::respell(&mut select, named);
+        let (mut snapshots, mut tables) = (Vec::<Arc<Snapshot>>::new(), HashMap::new());
+        for (reference, snapshot) in parse::references(&select.query)?.into_iter().zip(named) {
+            let known = snapshots.iter().position(|known| Arc::ptr_eq(known, snapshot));
+            let number = known.unwrap_or_else(|| {
                 snapshots.push(snapshot.clone());
                 snapshots.len() - 1
             });
-        tables.insert(
-            reference.table.value,
-            Arc::new(Stored { number, schema: snapshot.schema.clone() }),
-        );
+            let schema = snapshot.schema.clone();
+            tables.insert(reference.table.value, Arc::new(Stored { number, schema }));
+        }
+        dialect::adapt(&mut select.query)?;
+        Ok(Self { query: select.query, names, snapshots, tables })
     }
-    Ok((snapshots, tables))
 }
 
 /// The optimizer folds such a call, `now()` for one, into the plan.
@@ -168,7 +182,7 @@ fn depends_on_time(expr: &Expr) -> bool {
     matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility == Volatility::Stable)
 }
 
-fn result_schema(plan: &LogicalPlan, names: &OutputNames) -> SchemaRef {
+pub fn result_schema(plan: &LogicalPlan, names: &OutputNames) -> SchemaRef {
     let fields = plan.schema().fields().iter().enumerate().map(|(position, field)| {
         Field::new(names.get(position, field.name()), field.data_type().clone(), true)
     });

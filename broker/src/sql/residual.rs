@@ -3,6 +3,7 @@
 //! It runs on threads of its own, inside the query's memory budget, and stops at the deadline or
 //! when its stream is dropped.
 
+mod join_keys;
 mod memory;
 mod scan;
 mod watch;
@@ -11,10 +12,10 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::{
-    common::tree_node::Transformed,
+    common::tree_node::{Transformed, TreeNodeRecursion},
     datasource::provider_as_source,
     execution::{SessionStateBuilder, config::SessionConfig, runtime_env::RuntimeEnv},
-    logical_expr::LogicalPlan,
+    logical_expr::{JoinType, LogicalPlan},
     physical_plan::execute_stream,
     physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner},
 };
@@ -30,10 +31,11 @@ use tokio::{
 };
 
 use super::{
+    estimate,
     lower::{FragmentSource, source_of},
-    plan::{Run, conform},
+    plan::{Pushed, Run, conform},
 };
-use memory::QueryMemory;
+pub use memory::QueryMemory;
 use scan::FragmentScan;
 
 /// DataFusion recurses over plans and expressions. Only the pages that it touches take memory.
@@ -42,11 +44,20 @@ const STACK_BYTES: usize = 64 << 20;
 const PARALLEL_ROWS: u64 = 1 << 16;
 /// A sort sets this share of the memory limit aside for merging, if that is less than its default.
 const MERGE_SHARE: usize = 32;
+/// All threads share one hash table of up to this many rows or bytes. Past that each builds its own,
+/// for which both sides must be dealt out, and servers get no keys to filter by.
+const SHARED_TABLE_ROWS: usize = 2 << 20;
+const SHARED_TABLE_BYTES: usize = 128 << 20;
+/// A join with more keys than this gives servers only their range.
+const MOST_JOIN_KEYS: usize = 64 << 10;
+/// DataFusion holds a few hundred bytes for each key without reserving them, so the keys' own bytes
+/// get only this share of the memory limit.
+const JOIN_KEY_SHARE: usize = 512;
 
 pub struct Executor {
     /// Taken when it is dropped.
     runtime: Option<Runtime>,
-    handle: Handle,
+    pub handle: Handle,
     environment: RuntimeEnv,
 }
 
@@ -111,21 +122,46 @@ impl Drop for Executor {
     }
 }
 
-fn config(run: &Run) -> SessionConfig {
+/// Whether the order of a fragment's rows may reach the result or a function that heeds it.
+fn has_order(plan: &LogicalPlan, run: &Run) -> bool {
+    let mut has_order = false;
+    let _ = plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Some(source) = source_of::<FragmentSource>(scan)
+        {
+            has_order |= !run.plan.fragments[source.number].program.fragment.order.is_empty();
+        }
+        let is_join = matches!(node, LogicalPlan::Join(join) if join.join_type == JoinType::Inner);
+        Ok(if is_join { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
+    });
+    has_order
+}
+
+fn config(plan: &LogicalPlan, run: &Run) -> SessionConfig {
     let allowance = &run.query.allowance;
-    let rows: u64 =
-        (0..run.plan.fragments.len()).map(|fragment| scan::estimated_rows(run, fragment)).sum();
+    let limit_bytes = allowance.budget.pool.limit_bytes();
+    let rows =
+        |pushed: &Pushed| estimate::rows(&pushed.program.fragment, &run.snapshots[pushed.table]);
+    let is_large = run.plan.fragments.iter().map(rows).sum::<u64>() >= PARALLEL_ROWS;
     // DataFusion does not know that a fragment's rows are sorted, and would deal them out.
-    let has_order =
-        run.plan.fragments.iter().any(|pushed| !pushed.program.fragment.order.is_empty());
-    let is_parallel = !has_order && (rows >= PARALLEL_ROWS || run.query.diagnostics.assume_large);
-    let config = SessionConfig::from(functions::config().as_ref().clone());
-    let merge_bytes = config.options().execution.sort_spill_reservation_bytes;
-    config
+    let is_parallel = (is_large || run.query.diagnostics.assume_large) && !has_order(plan, run);
+
+    let mut options = functions::config().as_ref().clone();
+    let execution = &mut options.execution;
+    execution.sort_spill_reservation_bytes =
+        execution.sort_spill_reservation_bytes.min(limit_bytes / MERGE_SHARE);
+    let joins = &mut options.optimizer;
+    joins.hash_join_single_partition_threshold_rows = SHARED_TABLE_ROWS;
+    joins.hash_join_single_partition_threshold = SHARED_TABLE_BYTES;
+    joins.hash_join_inlist_pushdown_max_distinct_values = MOST_JOIN_KEYS;
+    joins.hash_join_inlist_pushdown_max_size =
+        (limit_bytes / JOIN_KEY_SHARE).min(MOST_JOIN_KEYS * 32);
+    joins.enable_join_dynamic_filter_pushdown = !run.query.diagnostics.no_pruning;
+    // A fragment starts before these know anything.
+    joins.enable_topk_dynamic_filter_pushdown = false;
+    joins.enable_aggregate_dynamic_filter_pushdown = false;
+    SessionConfig::from(options)
         .with_target_partitions(if is_parallel { allowance.pool.threads() } else { 1 })
-        .with_sort_spill_reservation_bytes(
-            merge_bytes.min(allowance.budget.pool.limit_bytes() / MERGE_SHARE),
-        )
         .with_create_default_catalog_and_schema(false)
 }
 
@@ -155,9 +191,10 @@ async fn execute(
     environment: RuntimeEnv,
     sender: mpsc::Sender<RecordBatch>,
 ) -> Result<()> {
+    let config = config(&plan, &run);
     let logical = attach(Arc::unwrap_or_clone(plan), &run)?;
     let session = SessionStateBuilder::new()
-        .with_config(config(&run))
+        .with_config(config)
         .with_runtime_env(Arc::new(environment))
         .with_analyzer_rules(Vec::new())
         .with_optimizer_rules(Vec::new())

@@ -5,6 +5,7 @@
 
 mod constant;
 mod lex;
+mod searches;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +16,7 @@ use std::{
 };
 
 use arrow::{
-    array::{ArrayRef, TimestampNanosecondArray},
+    array::{ArrayRef, AsArray, TimestampNanosecondArray},
     datatypes::DataType,
 };
 use datafusion::common::ScalarValue;
@@ -97,7 +98,8 @@ impl Shaped {
                 && has_room
                 && let Some(found) = finder.slot(at)
             {
-                limits::check_list(found.values.len())?;
+                let items = found.values.as_list_opt::<i32>().map(|list| list.values());
+                limits::check_list(items.unwrap_or(&found.values).len())?;
                 slots.push(Slot {
                     data_type: found.values.data_type().clone(),
                     is_list: found.list.is_some(),
@@ -185,6 +187,14 @@ impl<'a> Finder<'a> {
         self.has(at, Kind::Open) || self.tokens[at].is_any(&["AND", "WHERE", "OR", "NOT"])
     }
 
+    /// Whether the token starts arithmetic such as `0.06 + 0.01`, which is exact only as text.
+    fn is_within_fraction_sum(&self, at: usize) -> bool {
+        let [left, operator, right, ..] = &self.tokens[at..] else { return false };
+        [left, right].iter().all(|side| side.kind == Kind::Number)
+            && matches!(operator.text, "+" | "-" | "*")
+            && [left, right].iter().any(|side| side.text.contains(['.', 'e', 'E']))
+    }
+
     fn slot(&self, at: usize) -> Option<Found> {
         let (previous, token) = (&self.tokens[at - 1], &self.tokens[at]);
         if token.kind == Kind::Comparison {
@@ -192,6 +202,9 @@ impl<'a> Finder<'a> {
         }
         if token.is("IN") {
             return self.in_list(at);
+        }
+        if let Some(found) = self.searched_list(at) {
+            return Some(found);
         }
         let (values, cast, next) =
             if token.is("now") && self.has(at + 1, Kind::Open) && self.has(at + 2, Kind::Close) {
@@ -202,6 +215,9 @@ impl<'a> Finder<'a> {
                 (Arc::new(now) as ArrayRef, None, at + 3)
             } else {
                 let atom = self.atom(at).filter(|atom| atom.value != Constant::Null)?;
+                if self.is_within_fraction_sum(atom.next - 1) {
+                    return None;
+                }
                 // Two constants compared, as in `1 = 1`, are left for the planner to fold.
                 let is_operand = if previous.kind == Kind::Comparison {
                     let left = at.checked_sub(3).filter(|&before| self.precedes_condition(before));
@@ -209,7 +225,7 @@ impl<'a> Finder<'a> {
                 } else if self.has(atom.next, Kind::Comparison) {
                     self.precedes_condition(at - 1) && self.atom(atom.next + 1).is_none()
                 } else {
-                    previous.is_any(&["BETWEEN", "AND"])
+                    previous.is_any(&["BETWEEN", "AND"]) || self.is_searched_value(at, atom.next)
                 };
                 (is_operand.then(|| constant::array(&[atom.value]))??, atom.cast, atom.next)
             };
@@ -247,14 +263,20 @@ impl<'a> Finder<'a> {
         if let Some(found) = self.list_param(at + 1, "IN") {
             return Some(found);
         }
-        let cast = self.has(at + 1, Kind::Open).then(|| self.atom(at + 2))??.cast;
-        let (mut values, mut next) = (Vec::new(), at + 1);
+        let (values, cast, next) = self.has(at + 1, Kind::Open).then(|| self.atoms(at + 1))??;
+        self.list(&values, cast, "IN", next)
+    }
+
+    /// The constants of one type that follow a bracket, and the token after the last.
+    fn atoms(&self, open: usize) -> Option<(Vec<Constant<'a>>, Option<&'static str>, usize)> {
+        let cast = self.atom(open + 1)?.cast;
+        let (mut values, mut next) = (Vec::new(), open);
         while values.is_empty() || self.has(next, Kind::Comma) {
             let atom = self.atom(next + 1).filter(|atom| atom.cast == cast)?;
             values.push(atom.value);
             next = atom.next;
         }
-        self.list(&values, cast, "IN", next)
+        Some((values, cast, next))
     }
 
     /// `= ANY($1)` or `<> ALL($1)`.
@@ -282,6 +304,12 @@ impl<'a> Finder<'a> {
         let values = self.has(close, Kind::Close).then(|| constant::array(values))??;
         Some(Found { values, cast, list: Some(operator), next: close + 1 })
     }
+}
+
+/// Errs towards `true`.
+pub fn has_params(sql: &str) -> bool {
+    let is_param = |token: &Token| token.kind == Kind::Param;
+    sql.contains('$') && lex::tokens(sql).is_none_or(|tokens| tokens.iter().any(is_param))
 }
 
 pub fn missing_param(name: &str) -> Error {

@@ -28,7 +28,7 @@ impl Tables<'_> {
             if !(self.may_read)(&table.name) {
                 return Ok(None);
             }
-            match self.catalog.table(&table.name, self.version).await {
+            match self.catalog.table_among(&table.name, self.version, self.may_read).await {
                 Ok(snapshot) if table.matches(&snapshot) => snapshots.push(snapshot),
                 Ok(_) | Err(Error::NotFound(_)) => return Ok(None),
                 Err(error) => return Err(error),

@@ -6,6 +6,7 @@ mod concat;
 mod floats;
 mod group_concat;
 mod growth;
+mod lists;
 mod operand;
 mod percentile_disc;
 mod reals;
@@ -15,6 +16,7 @@ mod sizes;
 mod sliding;
 mod sum;
 mod totals;
+mod variance;
 
 #[cfg(test)]
 mod tests;
@@ -59,7 +61,9 @@ pub fn aggregate() -> &'static HashMap<String, Arc<AggregateUDF>> {
         let defaults = SessionStateDefaults::default_aggregate_functions().into_iter();
         let variance = var_samp_udaf().as_ref().clone().with_aliases(["variance"]);
         let added = [group_concat::function(), percentile_disc::function(), variance].map(Arc::new);
-        by_name(defaults.map(sum::exact).chain(added), |udf| (udf.name(), udf.aliases()))
+        by_name(defaults.map(sum::exact).map(variance::exact).chain(added), |udf| {
+            (udf.name(), udf.aliases())
+        })
     });
     &FUNCTIONS
 }

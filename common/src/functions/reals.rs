@@ -1,14 +1,15 @@
-//! Makes a REAL meet an integer or a decimal as a DOUBLE wherever the two are compared.
+//! Makes a REAL meet an integer or a decimal as a DOUBLE wherever the two are compared, or
+//! must share a type.
 //!
 //! DataFusion would round the other number to a REAL, and find 16777217 equal to 16777216. Casting
 //! any one side is enough, since coercion then takes the others along.
 
 use std::{mem::take, sync::Arc};
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Schema};
 use datafusion::{
     common::{DFSchema, Result, tree_node::Transformed},
-    logical_expr::{Expr, ExprSchemable, LogicalPlan, Subquery, cast},
+    logical_expr::{Expr, ExprSchemable, LogicalPlan, Subquery, Values, cast},
     scalar::ScalarValue,
 };
 
@@ -71,10 +72,16 @@ pub(super) fn widen_within(expr: &mut Expr, schema: &DFSchema) -> bool {
         Expr::InSubquery(test) => against_rows(&mut test.expr, &test.subquery),
         Expr::SetComparison(test) => against_rows(&mut test.expr, &test.subquery),
         Expr::ScalarFunction(call) => match (call.func.name(), &mut call.args[..]) {
-            // These return an argument, and `NULLIF(r, 0)` should stay a REAL.
-            ("nullif" | "greatest" | "least", arguments) => {
-                let others = arguments.iter_mut().filter(|argument| !is_small_integer(argument));
-                widen_sides(&mut others.collect::<Vec<_>>(), schema)
+            ("array_has_any" | "array_has_all", lists) => {
+                let item = |list: &Expr| match list.get_type(schema) {
+                    Ok(DataType::List(item)) => Some(item.data_type().clone()),
+                    _ => None,
+                };
+                let is_mixed = would_round(lists.iter().filter_map(item));
+                for list in lists.iter_mut().filter(|_| is_mixed) {
+                    *list = cast(take(list), DataType::new_list(DataType::Float64, true));
+                }
+                is_mixed
             }
             ("array_has" | "array_position" | "array_positions", [list, value, ..]) => {
                 let Ok(DataType::List(element)) = list.get_type(schema) else { return false };
@@ -84,6 +91,53 @@ pub(super) fn widen_within(expr: &mut Expr, schema: &DFSchema) -> bool {
         },
         _ => false,
     }
+}
+
+/// The same for the values of which `expr` returns one, or a list. `NULLIF(r, 0)` stays a REAL.
+pub(super) fn widen_results(expr: &mut Expr, schema: &DFSchema) -> bool {
+    let mut results: Vec<&mut Expr> = match expr {
+        Expr::Case(case) => {
+            let thens = case.when_then_expr.iter_mut().map(|(_, then)| then);
+            thens.chain(&mut case.else_expr).map(|result| &mut **result).collect()
+        }
+        Expr::ScalarFunction(call) => match call.func.name() {
+            "nullif" | "greatest" | "least" | "coalesce" | "nvl" | "make_array" => {
+                call.args.iter_mut().collect()
+            }
+            "nvl2" => call.args.iter_mut().skip(1).collect(),
+            _ => return false,
+        },
+        _ => return false,
+    };
+    results.retain(|result| !is_small_integer(result));
+    widen_sides(&mut results, schema)
+}
+
+/// What the planner has cast to the type of a REAL column of VALUES, if that could round it.
+fn rounded(value: &Expr) -> Option<&Expr> {
+    let Expr::Cast(cast) = value else { return None };
+    let from = cast.expr.get_type(&DFSchema::empty()).ok()?;
+    (*cast.field.data_type() == DataType::Float32 && !from.is_floating() && from.is_numeric())
+        .then_some(&cast.expr)
+}
+
+/// Whether it changed `values`.
+fn widen_values(values: &mut Values) -> Result<bool> {
+    let mut fields = values.schema.fields().to_vec();
+    let mut changed = false;
+    for (position, field) in fields.iter_mut().enumerate() {
+        if values.values.iter().any(|row| rounded(&row[position]).is_some()) {
+            for value in values.values.iter_mut().map(|row| &mut row[position]) {
+                *value = cast(rounded(value).unwrap_or(value).clone(), DataType::Float64);
+            }
+            Arc::make_mut(field).set_data_type(DataType::Float64);
+            changed = true;
+        }
+    }
+    if changed {
+        values.schema = Arc::new(Schema::new(fields).try_into()?);
+    }
+    Ok(changed)
 }
 
 fn is_small_integer(value: &Expr) -> bool {
@@ -111,6 +165,7 @@ pub(super) fn widen_node(mut node: LogicalPlan) -> Result<Transformed<LogicalPla
                 widen_pair(pair, [&join.left, &join.right]);
             }
         }
+        LogicalPlan::Values(values) => changed = widen_values(values)?,
         LogicalPlan::Union(union) => {
             let is_mixed = |position: &usize| {
                 let fields = union.inputs.iter().map(|input| input.schema().field(*position));

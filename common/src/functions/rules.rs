@@ -16,10 +16,10 @@ use datafusion::{
     optimizer::{AnalyzerRule, analyzer::type_coercion::TypeCoercion},
 };
 
-use super::{checked::Arithmetic, concat, floats, group_concat, growth, reals};
+use super::{checked::Arithmetic, concat, floats, group_concat, growth, lists, reals};
 
-/// Runs before `TypeCoercion`. Picks the types of some comparisons, and spells GROUP_CONCAT as
-/// STRING_AGG.
+/// Runs before `TypeCoercion`. Picks the types of some comparisons, keeps NULL from matching in
+/// lists, and spells GROUP_CONCAT as STRING_AGG.
 pub fn exact_coercion() -> Arc<dyn AnalyzerRule + Send + Sync> {
     Arc::new(Rule::Coercion)
 }
@@ -66,7 +66,8 @@ impl Rule {
                 group_concat::rewrite(expr, &schema)?
                     .transform_data(|expr| Ok(types.coerce_comparison(expr)))
             })?
-            .transform_data(reals::widen_node),
+            .transform_data(reals::widen_node)?
+            .transform_data(lists::rewrite_node),
             Self::Arithmetic => {
                 let mut node = rewrite_parts(node, |expr| Ok(types.make_exact(expr)))?;
                 if let LogicalPlan::Sort(sort) = &mut node.data {
@@ -139,6 +140,7 @@ impl Types<'_> {
 
     /// Picks a comparison's type where DataFusion's choice would lose something.
     fn coerce_comparison(self, mut expr: Expr) -> Transformed<Expr> {
+        let has_new_type = reals::widen_results(&mut expr, self.0);
         let mut sides: Vec<&mut Expr> = match &mut expr {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => {
                 vec![left, right]
@@ -148,11 +150,11 @@ impl Types<'_> {
             Expr::Case(case) if case.expr.is_some() => compared_by(case).collect(),
             other => {
                 let changed = reals::widen_within(other, self.0);
-                return Transformed::new_transformed(expr, changed);
+                return Transformed::new_transformed(expr, changed || has_new_type);
             }
         };
         let changed = reals::widen_sides(&mut sides, self.0) || self.keep_microseconds(&mut sides);
-        Transformed::new_transformed(expr, changed)
+        Transformed::new_transformed(expr, changed || has_new_type)
     }
 
     /// DataFusion would compare a timestamp with a date or a text in nanoseconds, which cannot

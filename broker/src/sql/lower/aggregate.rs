@@ -11,6 +11,7 @@ use tamis_proto::internal::{
 };
 
 use super::{column, draft::Scope};
+use crate::sql::types::INTEGER_DIGITS;
 
 /// The grouping, and for each column of `aggregation` an expression over its keys and aggregates.
 pub fn lower(
@@ -64,6 +65,7 @@ fn only_widens(from: &DataType, to: &DataType) -> bool {
     match to {
         DataType::Int64 => from.is_signed_integer(),
         DataType::UInt64 => from.is_unsigned_integer(),
+        DataType::Decimal128(INTEGER_DIGITS.., 0) => from.is_integer(),
         _ => (from, to) == (&DataType::Float32, &DataType::Float64),
     }
 }
@@ -97,7 +99,7 @@ fn shifted_sum<'e>(call: &'e AggregateFunction, scope: &Scope) -> Option<(&'e Ex
     (is_plain && is_narrow && !value.is_volatile()).then_some((value, offset))
 }
 
-fn position_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+pub fn position_in<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     items.iter().position(|known| *known == item).unwrap_or_else(|| {
         items.push(item);
         items.len() - 1
@@ -260,7 +262,7 @@ fn takes(function: Function, input: &DataType, output: &DataType) -> bool {
     tamis_vector::Kind::of(output).is_ok()
         && match function {
             Function::Count => true,
-            Function::Min | Function::Max => input == output,
+            Function::Min | Function::Max => input == output && !input.is_nested(),
             Function::Sum | Function::Avg => is_number,
             Function::VarSamp | Function::VarPop | Function::StddevSamp | Function::StddevPop => {
                 *input == DataType::Float64

@@ -26,9 +26,9 @@ const MOST_SORTED_ROWS: usize = 256 << 10;
 const MAX_COPIED_BYTES: usize = 64 << 10;
 
 pub struct Draft<'a> {
-    table: usize,
+    pub table: usize,
     snapshot: &'a Snapshot,
-    fragment: Fragment,
+    pub fragment: Fragment,
     /// For each output, whether it may be evaluated again by whatever uses it.
     is_repeatable: Vec<bool>,
     skip: u64,
@@ -58,13 +58,17 @@ impl Scope<'_> {
         expr.get_type(self.schema).ok()
     }
 
-    /// A value of a type that servers can group, sort and aggregate.
+    /// A value of a type that servers can group and aggregate.
     pub fn key(&self, expr: &Expr) -> Option<internal::Expr> {
         tamis_vector::Kind::of(&self.type_of(expr)?).ok()?;
         self.value(expr)
     }
 
     pub fn sort_key(&self, key: &SortExpr) -> Option<SortKey> {
+        // Lists are not stored in SQL's order.
+        if self.type_of(&key.expr)?.is_nested() {
+            return None;
+        }
         Some(SortKey {
             value: Some(self.key(tamis_common::functions::sorted_value(&key.expr))?),
             descending: !key.asc,
@@ -73,7 +77,7 @@ impl Scope<'_> {
     }
 }
 
-fn all_of(mut conditions: Vec<internal::Expr>) -> Option<internal::Expr> {
+pub fn all_of(mut conditions: Vec<internal::Expr>) -> Option<internal::Expr> {
     if conditions.len() <= 1 {
         return conditions.pop();
     }

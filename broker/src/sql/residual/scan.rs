@@ -2,49 +2,55 @@
 
 use std::{fmt, sync::Arc};
 
-use arrow::datatypes::SchemaRef;
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use datafusion::{
     catalog::{Session, TableProvider},
-    common::{DataFusionError, Result, Statistics, stats::Precision, tree_node::TreeNodeRecursion},
+    common::{
+        DataFusionError, Result, Statistics,
+        stats::Precision,
+        tree_node::{TreeNodeIterator, TreeNodeRecursion},
+    },
+    config::ConfigOptions,
     execution::{SendableRecordBatchStream, TaskContext},
     logical_expr::{Expr, TableType},
-    physical_expr::{EquivalenceProperties, PhysicalExpr},
+    physical_expr::{EquivalenceProperties, PhysicalExpr, expressions::DynamicFilterPhysicalExpr},
     physical_plan::{
         DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
         execution_plan::{Boundedness, EmissionType},
+        filter_pushdown::{ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation},
         stream::RecordBatchStreamAdapter,
     },
 };
-use futures::TryStreamExt;
+use futures::{
+    TryStreamExt,
+    stream::{self, BoxStream},
+};
+use tamis_common::Spread;
 
-use crate::sql::plan::Run;
-
-/// A guess at how many rows a filter, or a grouping, leaves one of.
-const REDUCTION: u64 = 8;
-
-/// Good enough to tell which side of a join to hold in memory.
-pub fn estimated_rows(run: &Run, fragment: usize) -> u64 {
-    let pushed = &run.plan.fragments[fragment];
-    let fragment = &pushed.program.fragment;
-    let rows =
-        run.snapshots[pushed.table].rows() / if fragment.filter.is_some() { REDUCTION } else { 1 };
-    let rows = match &fragment.grouping {
-        Some(grouping) if grouping.keys.is_empty() => 1,
-        Some(_) => rows / REDUCTION,
-        None => rows,
-    };
-    rows.min(fragment.limit.unwrap_or(u64::MAX)).max(1)
-}
+use super::join_keys::JoinKeys;
+use crate::sql::{estimate, plan::Run};
 
 #[derive(Clone)]
 pub struct FragmentScan {
     run: Run,
     fragment: usize,
     properties: Arc<PlanProperties>,
+    statistics: Arc<Statistics>,
+    /// What the joins above learn from their other sides before they read this one.
+    join_filters: Vec<Arc<dyn PhysicalExpr>>,
 }
 
 impl FragmentScan {
     pub fn new(run: Run, fragment: usize, schema: SchemaRef) -> Self {
+        let pushed = &run.plan.fragments[fragment];
+        let (wire, table) = (&pushed.program.fragment, &run.snapshots[pushed.table]);
+        let guess = |count: u64| Precision::Inexact(count as usize);
+        let mut statistics =
+            Statistics::new_unknown(&schema).with_num_rows(guess(estimate::rows(wire, table)));
+        for (output, column) in statistics.column_statistics.iter_mut().enumerate() {
+            let distinct = estimate::distinct_values(wire, output, table);
+            column.distinct_count = distinct.map_or(Precision::Absent, guess);
+        }
         let (columns, partitions) =
             (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(1));
         let properties = PlanProperties::new(
@@ -53,7 +59,22 @@ impl FragmentScan {
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Self { run, fragment, properties: Arc::new(properties) }
+        let (properties, statistics) = (Arc::new(properties), Arc::new(statistics));
+        Self { run, fragment, properties, statistics, join_filters: Vec::new() }
+    }
+
+    async fn rows(
+        self,
+    ) -> tamis_common::Result<BoxStream<'static, tamis_common::Result<RecordBatch>>> {
+        let (run, schema) = (self.run.clone(), ExecutionPlan::schema(&self));
+        let fragment = self.fragment;
+        if !self.join_filters.is_empty() {
+            let narrow = move || JoinKeys::narrow(&self.run, self.fragment, &self.join_filters);
+            if let Some(scan) = run.query.allowance.call(Spread::Serial, narrow).await? {
+                return Ok(run.rows_of(scan, 0, schema));
+            }
+        }
+        Ok(run.scan(fragment, schema))
     }
 }
 
@@ -106,9 +127,24 @@ impl ExecutionPlan for FragmentScan {
 
     fn apply_expressions(
         &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
+        self.join_filters.iter().apply_until_stop(visit)
+    }
+
+    /// The joins still test every row, so no filter is reported as taken over.
+    fn handle_child_pushdown_result(
+        &self,
+        _: FilterPushdownPhase,
+        offered: ChildPushdownResult,
+        _: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+        let mut scan = self.clone();
+        let filters = offered.parent_filters.iter().map(|offer| &offer.filter);
+        let of_joins = filters.filter(|filter| filter.is::<DynamicFilterPhysicalExpr>());
+        scan.join_filters.extend(of_joins.cloned());
+        Ok(FilterPushdownPropagation::all_unsupported(offered)
+            .with_updated_node(Arc::new(scan) as _))
     }
 
     fn with_new_children(
@@ -120,7 +156,8 @@ impl ExecutionPlan for FragmentScan {
 
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let schema = ExecutionPlan::schema(self);
-        let batches = self.run.scan(self.fragment, schema.clone()).map_err(DataFusionError::from);
+        let batches =
+            stream::once(self.clone().rows()).try_flatten().map_err(DataFusionError::from);
         Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
     }
 
@@ -129,7 +166,6 @@ impl ExecutionPlan for FragmentScan {
         _: &[Arc<Statistics>],
         _: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        let rows = Precision::Inexact(estimated_rows(&self.run, self.fragment) as usize);
-        Ok(Arc::new(Statistics::new_unknown(&ExecutionPlan::schema(self)).with_num_rows(rows)))
+        Ok(self.statistics.clone())
     }
 }

@@ -24,10 +24,10 @@ use datafusion::{
         stream::RecordBatchStreamAdapter, windows::WindowAggExec,
     },
 };
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use tamis_common::Control;
 
-/// Checks the deadline after each batch of each operator.
+/// Checks the deadline after each batch of each operator, and starts none until it is read.
 pub fn every_step(
     plan: Arc<dyn ExecutionPlan>,
     control: &Arc<Control>,
@@ -102,14 +102,16 @@ impl ExecutionPlan for Watch {
         let held =
             self.is_held.then(|| MemoryConsumer::new("window").register(context.memory_pool()));
         let control = self.control.clone();
-        let checked =
-            self.input.execute(partition, context)?.map(move |batch: Result<RecordBatch>| {
-                control.check()?;
-                if let (Some(held), Ok(batch)) = (&held, &batch) {
-                    held.try_grow(HELD_COPIES * bytes_of(batch))?;
-                }
-                batch
-            });
+        // Some operators start their inputs at once, before the joins above them have any keys.
+        let input = self.input.clone();
+        let batches = stream::once(async move { input.execute(partition, context) }).try_flatten();
+        let checked = batches.map(move |batch: Result<RecordBatch>| {
+            control.check()?;
+            if let (Some(held), Ok(batch)) = (&held, &batch) {
+                held.try_grow(HELD_COPIES * bytes_of(batch))?;
+            }
+            batch
+        });
         Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), checked))))
     }
 }

@@ -9,8 +9,7 @@ use arrow::array::{
 use datafusion::common::{ScalarValue, utils::SingleRowListArrayBuilder};
 use tamis_proto::v1::{self, value::Kind};
 
-/// Enough for every BIGINT and BIGINT UNSIGNED.
-const INTEGER_DIGITS: u8 = 20;
+use crate::sql::types::INTEGER_DIGITS;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Constant<'a> {

@@ -139,7 +139,7 @@ pub fn tokens(text: &str) -> Option<Vec<Token<'_>>> {
                 }
                 (Kind::Word, end)
             }
-            [b';' | b']', ..] => (Kind::Other, start + 1),
+            [b';' | b'[' | b']', ..] => (Kind::Other, start + 1),
             _ => operator(sql, start),
         };
         tokens.push(Token { kind, start, text: &text[start..end] });

@@ -25,7 +25,16 @@ fn int(value: i64) -> Value {
 
 #[test]
 fn constants_of_where_become_slots() {
-    let cases: [(&str, &str, &[&str]); 9] = [
+    let cases: [(&str, &str, &[&str]); 14] = [
+        ("a < 0.06 + 0.01 AND a < 6 + 1", "a<0.06+0.01ANDa<$1+1", &["6"]),
+        ("'x' = ANY(a) OR array_has(t.a, 2)", "$1=ANY(a)ORarray_has(t.a,$2)", &["x", "2"]),
+        (
+            "a && ARRAY[1, -2] OR list_has_any(a, [3])",
+            "a&&$1ORlist_has_any(a,$2)",
+            &["[1, -2]", "[3]"],
+        ),
+        ("a @> ARRAY['x', 'y']", "a@>ARRAY[$1,$2]", &["x", "y"]),
+        ("a && ARRAY[1, b] AND a[1] = f(a, 2)", "a&&ARRAY[1,b]ANDa[1]=f(a,2)", &[]),
         ("a = 1 AND b<>-2.5 OR 'it''s' < c", "a=$1ANDb<>$2OR$3<c", &["1", "-2.5", "it's"]),
         ("a BETWEEN 1 AND 2", "aBETWEEN$1AND$2", &["1", "2"]),
         ("a NOT IN (1, -2, NULL)", "aNOTIN($1)", &["1|-2|"]),
