@@ -23,6 +23,9 @@ fn grid<T>(rows: &[T], cells: &[Cell<T>]) -> Result<String> {
 }
 
 pub fn tables(tables: &[TableDescription]) -> Result<String> {
+    if tables.is_empty() {
+        return Ok("no tables; `tamis load TABLE FILE` creates one".to_owned());
+    }
     let cells: [Cell<TableDescription>; _] = [
         ("table", |table| table.name.clone()),
         ("version", |table| table.version.to_string()),

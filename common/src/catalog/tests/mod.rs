@@ -2,6 +2,7 @@ mod changes;
 mod damage;
 mod faults;
 mod faulty_store;
+mod format;
 mod model;
 mod past;
 mod versions;

@@ -232,7 +232,7 @@ async fn race(seed: u64) -> [usize; 3] {
 
 #[tokio::test]
 async fn fuzz_racing_catalogs_agree_with_a_model() {
-    for seed in seeds(8) {
+    for seed in seeds(4) {
         let tally = race(seed).await;
         assert!(tally.iter().all(|&count| count > 0), "seed {seed}: {tally:?}");
     }

@@ -46,8 +46,8 @@ async fn the_elements_of_a_list_widen_too() {
     assert_eq!(cluster.lines(&having(70000)).await, ["[70000]"]);
 }
 
-#[test]
-fn a_bad_declaration_or_change_names_its_cause_and_makes_no_version() {
+#[tokio::test]
+async fn a_bad_declaration_or_change_names_its_cause_and_makes_no_version() {
     let cluster = Cluster::start(1);
     run(&cluster.broker, "create t amount=BIGINT day=DATE").unwrap();
     for (line, cause) in [
@@ -72,8 +72,8 @@ fn a_bad_declaration_or_change_names_its_cause_and_makes_no_version() {
     assert_eq!(each(&json_of(&cluster.broker, "list"), "version"), json!([1]));
 }
 
-#[test]
-fn settings_outlast_a_restart_and_can_be_cleared() {
+#[tokio::test]
+async fn settings_outlast_a_restart_and_can_be_cleared() {
     let cluster = Cluster::start(1);
     let flags = "--sort-by v,at --time-column at --period 1h --retention 90d --history-period 2d \
                  --segment-rows 10 --file-rows 100 --fixed-columns false";
