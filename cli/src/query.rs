@@ -7,7 +7,7 @@ mod output;
 mod script;
 mod shell;
 pub mod stats;
-mod stdout;
+pub mod stdout;
 pub mod table;
 
 use std::io::{self, BufWriter, IsTerminal, Write};

@@ -1,5 +1,7 @@
 //! What drivers are told about the dialect and its types.
 
+use std::collections::BTreeMap;
+
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
 use arrow_flight::{
     error::Result,
@@ -86,7 +88,6 @@ pub fn features() -> Result<SqlInfoData> {
         (SqlSupportedPositionedCommands, 0),
         (SqlSupportedSubqueries, 0b111),
         (SqlSupportedUnions, 0b11),
-        (SqlDefaultTransactionIsolation, 0),
         (SqlSupportedTransactionsIsolationLevels, 0b1),
         (SqlSupportedResultSetTypes, 0b10),
     ] {
@@ -102,7 +103,8 @@ pub fn features() -> Result<SqlInfoData> {
     ] {
         info.append(name, Vec::<String>::new());
     }
-    info.append(SqlSupportsConvert, std::collections::BTreeMap::<i32, Vec<i32>>::new());
+    info.append(SqlDefaultTransactionIsolation, 0_i64);
+    info.append(SqlSupportsConvert, BTreeMap::<i32, Vec<i32>>::new());
     // The limits are numbered in a row, and 0 states none.
     for limit in SqlMaxBinaryLiteralLength as u32..=SqlMaxUsernameLength as u32 {
         if limit != SqlMaxRowSizeIncludesBlobs as u32 {

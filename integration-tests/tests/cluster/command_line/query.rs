@@ -1,6 +1,10 @@
 //! `tamis query`.
 
-use std::{fs::File, net::TcpListener, thread};
+use std::{
+    fs::{self, File},
+    net::TcpListener,
+    thread,
+};
 
 use arrow::array::RecordBatch;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -76,4 +80,43 @@ fn an_address_without_a_broker_is_named() {
     let address = listener.local_addr().unwrap().to_string();
     thread::spawn(move || listener.incoming().for_each(drop));
     assert_fails(tamis().args(["query", "SELECT 1", "--broker", &address]), &address);
+}
+
+#[tokio::test]
+async fn a_script_runs_up_to_its_first_error() {
+    let (cluster, files) = (start().await, Files::new());
+    let script = "SELECT ';' AS a; -- b;\n/* c; */ SHOW QUERIES;\n\nSELECT 1 / 0;\nSELECT 4 AS d;";
+    let run = |format| {
+        let script = File::open(files.write("script.sql", script)).unwrap();
+        client("query", &cluster.broker).args(["--format", format]).stdin(script).output().unwrap()
+    };
+    let output = run("csv");
+    assert_eq!(text(&output.stdout), "a\n\";\"\nid,caller,elapsed_ms,sql\n");
+    assert!(!output.status.success());
+    assert!(text(&output.stderr).contains("line 4: INVALID_ARGUMENT"), "{}", text(&output.stderr));
+    assert!(text(&run("parquet").stderr).contains("holds one result"));
+}
+
+#[tokio::test]
+async fn an_output_file_is_whole_or_untouched() {
+    let (cluster, files) = (start().await, Files::new());
+    let save = |sql: &str, name: &str| {
+        let mut command = client("query", &cluster.broker);
+        command.args([sql, "--output", &files.path(name)]);
+        command
+    };
+    succeeds(&mut save("SELECT n FROM t ORDER BY n", "out.csv"));
+    assert_fails(&mut save("SELECT n / 0 FROM t", "out.csv"), "INVALID_ARGUMENT");
+    assert_fails(&mut save(ALL, "out.xls"), "--format");
+    assert_fails(&mut save(ALL, "missing/out.csv"), "cannot write");
+    assert_eq!(fs::read_to_string(files.path("out.csv")).unwrap(), "n\n1\n2\n");
+    assert_eq!(fs::read_dir(files.path("")).unwrap().count(), 1);
+}
+
+#[test]
+fn shells_get_completions_and_people_get_examples() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(stdout_of(tamis().args(["completions", shell])).contains("segment-rows"));
+    }
+    assert!(stdout_of(tamis().args(["query", "--help"])).contains("Examples:"));
 }
