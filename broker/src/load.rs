@@ -1,167 +1,224 @@
-//! `TableService.Load`: gives rows the table's types, deals them out to servers to be built into
-//! files, and commits those files at once. Until then the table is untouched.
+//! Loads: gives rows the table's types and order, deals them out to servers to be built into files,
+//! and commits those files at once. Until then the table is untouched.
 
+mod arrange;
 mod columns;
+mod convert;
 mod dealer;
 mod layout;
+mod periods;
 mod pieces;
+mod pipeline;
 mod send;
+mod sort;
 
 #[cfg(test)]
 mod tests;
 
 use std::{
+    ops::Range,
     sync::{Arc, atomic::AtomicUsize},
     time::Duration,
 };
 
-use arrow::datatypes::SchemaRef;
+use arrow::array::RecordBatch;
 use bytes::Bytes;
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use tamis_common::{
-    Allowance, Compute, Error, Result, Spread,
-    catalog::{Catalog, FileEntry},
-    ipc, rpc,
+    Allowance, Compute, Error, Result,
+    catalog::{Catalog, FileEntry, Landed, Operation, Proposal, Removal, Snapshot},
+    telemetry::{Change, ChangeKind},
 };
-use tamis_proto::v1::{
-    LoadOptions, LoadRequest, LoadResponse,
-    load_request::Step,
-    table_service_server::{TableService, TableServiceServer},
+use tamis_proto::v1::{LoadOptions, LoadResponse, TableSettings, load_options::Replace};
+
+use self::{columns::Columns, periods::Moment, send::Builders};
+pub use self::{
+    layout::Layout,
+    periods::{Clock, moment_of},
+    pipeline::{Destination, Pipeline},
 };
-use tonic::{Request, Response, Status, Streaming};
+use crate::{
+    api::Caller,
+    cluster::Cluster,
+    rewrite::{Doomed, Notes, Purge},
+    sql::Engine,
+};
 
-use self::{dealer::Dealer, layout::Layout, send::Builders};
-use crate::{api::Caller, cluster::Cluster};
+/// A conflict means that another change has landed, so this many lets as many writers collide.
+pub const MAX_ATTEMPTS: usize = 100;
 
-/// Every process keeps every request id in memory.
-const MAX_REQUEST_ID_BYTES: usize = 256;
+#[derive(Clone)]
+pub enum Rows {
+    /// A complete Arrow IPC stream.
+    Ipc(Bytes),
+    Batch(RecordBatch),
+}
 
 pub struct Loader {
+    pub catalog: Arc<Catalog>,
+    pub engine: Arc<Engine>,
+    pub compute: Compute,
+    pub notes: Notes,
     builders: Arc<Builders>,
-    compute: Compute,
 }
 
-pub fn service(
-    catalog: Arc<Catalog>,
-    cluster: Arc<Cluster>,
-    compute: Compute,
-) -> TableServiceServer<Loader> {
-    let builders = Arc::new(Builders { catalog, cluster, turn: AtomicUsize::new(0) });
-    TableServiceServer::new(Loader { builders, compute })
-        .max_decoding_message_size(rpc::MAX_MESSAGE_BYTES)
-}
-
-#[tonic::async_trait]
-impl TableService for Loader {
-    async fn load(
-        &self,
-        request: Request<Streaming<LoadRequest>>,
-    ) -> Result<Response<LoadResponse>, Status> {
-        let allowance =
-            self.compute.allow(rpc::timeout_of(request.metadata()).unwrap_or(Duration::MAX));
-        let _stop_builds = allowance.control.cancel_on_drop();
-        let caller = Caller::of(&request)?;
-        let mut messages = request.into_inner();
-        let load = async {
-            match next_step(&mut messages).await? {
-                Step::Options(options) => {
-                    caller.grant.check_load(&options.table)?;
-                    self.run(options, messages, &allowance).await
-                }
-                _ => Err(Error::Invalid("a load must start with its options".into())),
-            }
-        };
-        Ok(Response::new(allowance.control.guard(load).await?))
-    }
+/// What stays the same over the attempts at one load.
+struct Load<'a> {
+    loader: &'a Loader,
+    allowance: &'a Allowance,
+    options: &'a LoadOptions,
+    range: Option<Range<Moment>>,
 }
 
 impl Loader {
-    async fn run(
-        &self,
-        options: LoadOptions,
-        mut messages: Streaming<LoadRequest>,
-        allowance: &Allowance,
-    ) -> Result<LoadResponse> {
-        let catalog = &self.builders.catalog;
-        let layout = Layout::new(&options)?;
-        let request_id = request_id(&options)?;
-        let target = catalog.begin_load(&options.table, request_id).await?;
-        if let Some(version) = target.loaded_as {
-            return Ok(repeated(version));
-        }
-        let mut schema = target.latest.as_ref().map(|latest| latest.schema.clone());
-        let mut dealer = Dealer::new(self.builders.clone(), allowance.clone(), layout, &target)?;
-        let mut has_data = false;
-        loop {
-            match next_step(&mut messages).await? {
-                Step::ArrowIpc(message) => {
-                    deal(message, &mut schema, &mut dealer, allowance).await?
-                }
-                Step::Commit(true) => break,
-                Step::Commit(false) => return Err(aborted()),
-                Step::Options(_) => {
-                    return Err(Error::Invalid("a load has options only once".into()));
-                }
-            }
-            has_data = true;
-        }
-        let schema = schema.filter(|_| has_data).ok_or_else(|| {
-            Error::Invalid("a load must send at least one arrow_ipc, even with no rows".into())
-        })?;
+    pub fn new(
+        catalog: Arc<Catalog>,
+        cluster: Arc<Cluster>,
+        engine: Arc<Engine>,
+        compute: Compute,
+    ) -> Arc<Self> {
+        let builders = Builders { catalog: catalog.clone(), cluster, turn: AtomicUsize::new(0) };
+        let (builders, notes) = (Arc::new(builders), Notes::default());
+        Arc::new(Self { catalog, engine, compute, notes, builders })
+    }
 
-        let files = dealer.finish().await?;
+    /// Commits when `input` ends. If it gives an error, nothing is loaded.
+    pub async fn load(
+        &self,
+        caller: &Caller,
+        timeout: Option<Duration>,
+        options: LoadOptions,
+        input: BoxStream<'static, Result<Rows>>,
+    ) -> Result<LoadResponse> {
+        caller.grant.check_load(&options.table)?;
+        let range = match &options.replace {
+            Some(Replace::ReplaceRange(range)) => Some(periods::parse_range(range)?),
+            Some(Replace::ReplaceAll(false)) => {
+                return Err(Error::Invalid("replace_all must be true, or absent".into()));
+            }
+            _ => None,
+        };
+        let allowance = self.compute.allow(timeout.unwrap_or(Duration::MAX));
+        let _stop_work = allowance.control.cancel_on_drop();
+        let change = Change::start(ChangeKind::Load, &options.table, &caller.trace);
+        let load = Load { loader: self, allowance: &allowance, options: &options, range };
+        let outcome = allowance.control.guard(load.run(input)).await;
+        change.end(outcome.as_ref().map(|loaded| loaded.rows));
+        outcome
+    }
+
+    pub async fn commit(&self, table: &str, proposal: &mut Proposal) -> Result<Landed> {
+        let landed = self.catalog.commit(table, proposal).await?;
+        if landed.files_added + landed.files_removed > 0 {
+            self.notes.about(table).wrote(landed.version);
+        }
+        Ok(landed)
+    }
+}
+
+impl Load<'_> {
+    /// A load of one message starts again if another takes the place of a column that it adds.
+    async fn run(&self, mut input: BoxStream<'static, Result<Rows>>) -> Result<LoadResponse> {
+        let LoadOptions { table, source, .. } = self.options;
+        let mut lost: Option<(Error, Option<u64>)> = None;
+        let mut attempts_left = MAX_ATTEMPTS;
+        loop {
+            let target = self.loader.catalog.begin_load(table, self.request_id(), source.as_ref());
+            let target = target.await?;
+            if let Some(version) = target.loaded_as {
+                return Ok(repeated(version));
+            }
+            let latest = target.latest.as_deref();
+            let schema_version = latest.map(|latest| latest.schema_version);
+            if let Some((conflict, before)) = lost.take()
+                && (latest.is_none() || before == schema_version)
+            {
+                return Err(conflict);
+            }
+            let to = self.destination(latest, target.table_id);
+            let mut pipeline = Pipeline::new(self.loader, self.allowance, to);
+            let (mut messages, mut only_message) = (0_u64, None);
+            while let Some(rows) = input.try_next().await? {
+                messages += 1;
+                only_message = (messages == 1).then(|| rows.clone());
+                pipeline.push(rows).await?;
+            }
+            attempts_left -= 1;
+            match (self.land(latest, pipeline).await, only_message) {
+                (Err(conflict @ Error::Conflict(_)), Some(rows)) if attempts_left > 0 => {
+                    input = stream::iter([Ok(rows)]).boxed();
+                    lost = Some((conflict, schema_version));
+                }
+                (outcome, _) => return outcome,
+            }
+        }
+    }
+
+    fn destination(&self, latest: Option<&Snapshot>, table_id: String) -> Destination {
+        let mut to = latest.map_or_else(|| Destination::new_table(table_id), Destination::of);
+        (to.changes, to.within) = (self.changes(), self.range.clone());
+        if matches!(self.options.replace, Some(Replace::ReplaceAll(_))) {
+            to.table_rows = 0;
+            if !to.columns.are_fixed {
+                to.columns = Columns::none();
+            }
+        }
+        to
+    }
+
+    async fn land(&self, began: Option<&Snapshot>, pipeline: Pipeline<'_>) -> Result<LoadResponse> {
+        let LoadOptions { table, source, replace, expected_version, .. } = self.options;
+        let clock = pipeline.clock();
+        let (schema, files) = pipeline.finish().await?;
         let total = |part: fn(&FileEntry) -> u64| files.files().map(part).sum();
         let (rows, segments, bytes) =
             (total(|f| f.rows), total(|f| f.segments), total(|f| f.bytes));
-        let landed = catalog.commit(&options.table, &schema, request_id, files).await?;
-        Ok(if landed.is_repeat {
-            repeated(landed.version)
+        let operation = if replace.is_some() { Operation::Replace } else { Operation::Append };
+        let mut proposal = Proposal {
+            settings: self.changes(),
+            request_id: self.request_id().map(str::to_owned),
+            source: source.clone(),
+            expected_version: *expected_version,
+            began_at: began.map(|began| began.version),
+            ..Proposal::new(operation, schema, files)
+        };
+        let landed = if let Some((range, clock)) = self.range.as_ref().zip(clock) {
+            let doomed = Doomed::Within { clock, ticks: clock.ticks_in(range) };
+            Purge::new(self.loader, self.allowance, doomed).commit(table, proposal).await?
         } else {
-            LoadResponse { version: landed.version, rows, segments, bytes, already_loaded: false }
+            if replace.is_some() {
+                proposal.remove = Removal::All;
+            }
+            self.loader.commit(table, &mut proposal).await?
+        };
+        let Landed { version, is_repeat, rows_removed, .. } = landed;
+        Ok(if is_repeat {
+            repeated(version)
+        } else {
+            LoadResponse { version, rows, segments, bytes, already_loaded: false, rows_removed }
         })
     }
-}
 
-/// Passes one message's rows on. The first message of a new table sets its `schema`.
-async fn deal(
-    message: Bytes,
-    schema: &mut Option<SchemaRef>,
-    dealer: &mut Dealer,
-    allowance: &Allowance,
-) -> Result<()> {
-    let not_arrow = |cause: &dyn std::fmt::Display| {
-        Error::Invalid(format!("arrow_ipc is not a complete Arrow IPC stream: {cause}"))
-    };
-    let batches = match allowance.call(Spread::Serial, || ipc::decode(message)).await {
-        // Arrow panics on some malformed input.
-        Err(Error::Invalid(cause) | Error::Internal(cause)) => return Err(not_arrow(&cause)),
-        decoded => decoded?,
-    };
-    let sent = batches.first().ok_or_else(|| not_arrow(&"it has no schema"))?.schema();
-    let schema = match schema {
-        Some(schema) => schema,
-        None => schema.insert(columns::table_schema(&sent)?),
-    };
-    let order = columns::matching(&sent, schema)?;
-    for batch in batches {
-        dealer.push(batch.project(&order)?, schema).await?;
+    fn request_id(&self) -> Option<&str> {
+        Some(self.options.request_id.as_str()).filter(|id| !id.is_empty())
     }
-    Ok(())
-}
 
-async fn next_step(messages: &mut Streaming<LoadRequest>) -> Result<Step> {
-    let message = messages.message().await?.ok_or_else(aborted)?;
-    message.step.ok_or_else(|| Error::Invalid("a message of the load is empty".into()))
-}
-
-fn aborted() -> Error {
-    Error::Invalid("the load ended without a commit, so nothing was loaded".into())
-}
-
-fn request_id(options: &LoadOptions) -> Result<Option<&str>> {
-    match options.request_id.len() {
-        0 => Ok(None),
-        1..=MAX_REQUEST_ID_BYTES => Ok(Some(&options.request_id)),
-        _ => Err(Error::Invalid(format!("a request id has at most {MAX_REQUEST_ID_BYTES} bytes"))),
+    /// In a load, a zero or an empty text leaves the table's setting as it is.
+    fn changes(&self) -> TableSettings {
+        fn given<T: Clone + Default + PartialEq>(value: &T) -> Option<T> {
+            (*value != T::default()).then(|| value.clone())
+        }
+        TableSettings {
+            sort_by: self.options.sort_by.clone(),
+            time_column: given(&self.options.time_column),
+            period_seconds: given(&self.options.period_seconds),
+            segment_rows: given(&self.options.segment_rows),
+            file_rows: given(&self.options.file_rows),
+            ..TableSettings::default()
+        }
     }
 }
 

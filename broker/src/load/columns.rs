@@ -1,118 +1,124 @@
-//! The types that tables store, and the conversions that bring a load's columns to them.
+//! Matches a load's columns to a table's by name, and adds or widens those that it must.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, new_null_array, timezone::Tz},
-    compute::{CastOptions, cast_with_options},
-    datatypes::{
-        DECIMAL128_MAX_PRECISION, DataType, DataType::*, Decimal128Type, Field, Schema, SchemaRef,
-    },
-    error::ArrowError,
+    array::{ArrayRef, RecordBatch, new_null_array},
+    datatypes::{DataType, Field, FieldRef, Schema, SchemaRef},
 };
-use tamis_common::{Error, Result};
+use tamis_common::{Error, Result, catalog::widened};
 
-/// The type in which a column is stored. It holds every value of the column's own type.
-fn stored_type(field: &Field) -> Result<DataType> {
-    fn of(data_type: &DataType) -> Option<DataType> {
-        Some(match data_type {
-            Dictionary(_, values) => return of(values),
-            Null | Utf8 | LargeUtf8 | Utf8View => Utf8,
-            Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Binary,
-            Float16 => Float32,
-            Decimal32(digits, scale)
-            | Decimal64(digits, scale)
-            | Decimal128(digits, scale)
-            | Decimal256(digits, scale) => {
-                let fits = (1..=DECIMAL128_MAX_PRECISION).contains(digits)
-                    && i16::from(*scale) <= i16::from(*digits);
-                return fits.then_some(Decimal128(*digits, *scale));
+use super::convert::{convert, stored_type};
+use crate::sql::type_name;
+
+/// The table's columns, as the load has left them so far.
+#[derive(Clone)]
+pub struct Columns {
+    pub schema: SchemaRef,
+    pub are_fixed: bool,
+}
+
+impl Columns {
+    /// Those of a table that the load is about to define.
+    pub fn none() -> Self {
+        Self { schema: Arc::new(Schema::empty()), are_fixed: false }
+    }
+
+    /// The rows of `sent` with these columns, or with more or wider ones. Those left out are NULL.
+    pub fn conform(&self, sent: &RecordBatch) -> Result<RecordBatch> {
+        if sent.num_columns() == 0 {
+            return Err(Error::Invalid("a load needs at least one column".into()));
+        }
+        let mut fields = self.schema.fields().to_vec();
+        let mut columns = vec![None; fields.len()];
+        let places = matching(sent.schema_ref(), &self.schema)?;
+        for ((field, values), place) in
+            sent.schema().fields().iter().zip(sent.columns()).zip(places)
+        {
+            let stored = stored_type(field.data_type()).ok_or_else(|| unstorable(field))?;
+            let place = match place {
+                Some(place) => place,
+                None if self.are_fixed => {
+                    let name = field.name();
+                    let text = format!("the table has no column named {name}, and {FIXED}");
+                    return Err(Error::Invalid(text));
+                }
+                None => {
+                    fields.push(Arc::new(Field::new(field.name(), stored.clone(), true)));
+                    columns.push(None);
+                    fields.len() - 1
+                }
+            };
+            columns[place] = Some(self.fit(values, &stored, &mut fields[place])?);
+        }
+        let or_nulls = |(values, field): (Option<ArrayRef>, &FieldRef)| {
+            values.unwrap_or_else(|| new_null_array(field.data_type(), sent.num_rows()))
+        };
+        let columns = columns.into_iter().zip(&fields).map(or_nulls).collect();
+        let is_same = fields[..] == self.schema.fields()[..];
+        let schema = if is_same { self.schema.clone() } else { Arc::new(Schema::new(fields)) };
+        Ok(RecordBatch::try_new(schema, columns)?)
+    }
+
+    /// Widens `column` only for a value that needs it: readers of text guess the widest type.
+    fn fit(&self, values: &ArrayRef, stored: &DataType, column: &mut FieldRef) -> Result<ArrayRef> {
+        let (name, held) = (column.name().clone(), column.data_type().clone());
+        let refusal = |cause: &dyn std::fmt::Display| {
+            let (held, sent) = (type_name(&held), type_name(values.data_type()));
+            Error::Invalid(format!(
+                "column {name} has type {held}, and cannot take {sent}: {cause}"
+            ))
+        };
+        let cause = match convert(values, &held) {
+            Ok(converted) => return Ok(converted),
+            Err(cause) => cause,
+        };
+        match widened(&held, stored).filter(|wider| *wider != held) {
+            None => Err(refusal(&cause)),
+            Some(_) if self.are_fixed => Err(refusal(&format!("{cause}, and {FIXED}"))),
+            Some(wider) => {
+                let converted = convert(values, &wider).map_err(|cause| refusal(&cause))?;
+                *column = Arc::new(Field::new(&name, wider, true));
+                Ok(converted)
             }
-            Timestamp(_, Some(zone)) if zone.parse::<Tz>().is_err() => return None,
-            Boolean | Float32 | Float64 | Date32 | Date64 | Timestamp(..) => data_type.clone(),
-            other if other.is_integer() => other.clone(),
-            _ => return None,
-        })
+        }
     }
-    of(field.data_type()).ok_or_else(|| {
-        let (name, data_type) = (field.name(), field.data_type());
-        Error::Invalid(format!("column {name} has type {data_type}, which a table cannot store"))
-    })
 }
 
-/// The columns of the table that a first load creates.
-pub fn table_schema(sent: &Schema) -> Result<SchemaRef> {
-    if sent.fields().is_empty() {
-        return Err(Error::Invalid("a table needs at least one column".into()));
-    }
-    let field = |field: &Arc<Field>| Ok(Field::new(field.name(), stored_type(field)?, true));
-    Ok(Arc::new(Schema::new(sent.fields().iter().map(field).collect::<Result<Vec<_>>>()?)))
+const FIXED: &str = "the table's columns are fixed";
+
+fn unstorable(field: &Field) -> Error {
+    let (name, data_type) = (field.name(), field.data_type());
+    Error::Invalid(format!("column {name} has type {data_type}, which a table cannot store"))
 }
 
-/// For each column of the table, the position of the sent column with its name. Case is ignored
-/// where no name matches exactly.
-pub fn matching(sent: &Schema, table: &Schema) -> Result<Vec<usize>> {
+/// For each sent column, the position of the table's column with its name. Case is ignored where
+/// no name matches exactly.
+fn matching(sent: &Schema, table: &Schema) -> Result<Vec<Option<usize>>> {
     let mut names = HashSet::new();
     if let Some(twice) = sent.fields().iter().find(|field| !names.insert(field.name())) {
         return Err(Error::Invalid(format!("the load has two columns named {}", twice.name())));
     }
-    let mut order = vec![None; table.fields().len()];
-    for (position, field) in sent.fields().iter().enumerate() {
-        stored_type(field)?;
+    let held = || table.fields().iter().map(|column| column.name()).enumerate();
+    let exact: HashMap<_, _> = held().map(|(place, name)| (name, place)).collect();
+    let mut taken = HashSet::new();
+    let place_of = |field: &FieldRef| {
         let name = field.name();
-        let in_another_case = || {
-            let is_free = |column: &Field| !names.contains(column.name());
-            (table.fields().iter())
-                .position(|column| column.name().eq_ignore_ascii_case(name) && is_free(column))
-        };
-        match table.fields().find(name).map(|(column, _)| column).or_else(in_another_case) {
-            Some(column) if order[column].is_none() => order[column] = Some(position),
-            _ => return Err(Error::Invalid(format!("the table has no column named {name}"))),
+        if let Some(&place) = exact.get(name) {
+            return Ok(Some(place));
         }
-    }
-    let found = |(position, column): (Option<usize>, &Arc<Field>)| {
-        position.ok_or_else(|| Error::Invalid(format!("the load lacks column {}", column.name())))
+        let alike: Vec<_> = held().filter(|(_, held)| held.eq_ignore_ascii_case(name)).collect();
+        let mut free = alike.iter().filter(|(_, held)| !names.contains(held));
+        match (free.next(), free.next(), alike.first()) {
+            (Some(&(place, _)), None, _) if taken.insert(place) => Ok(Some(place)),
+            (.., Some((_, held))) => Err(Error::Invalid(format!(
+                "column {name} is ambiguous: it differs only in case from the table's {held}"
+            ))),
+            (.., None) => Ok(None),
+        }
     };
-    order.into_iter().zip(table.fields()).map(found).collect()
-}
-
-/// Gives `values` the type of `column`, unless that would change one of them.
-pub fn convert(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
-    let (name, sent, wanted) = (column.name(), values.data_type(), column.data_type());
-    if values.logical_null_count() == values.len() {
-        return Ok(new_null_array(wanted, values.len()));
-    }
-    let refusal = |cause: &dyn std::fmt::Display| {
-        Error::Invalid(format!("column {name} has type {wanted}, and cannot take {sent}: {cause}"))
-    };
-    let stored = stored_type(&Field::new(name, sent.clone(), true))?;
-    let values = cast(values, &stored).map_err(|error| refusal(&error))?;
-    if stored == *wanted {
-        return Ok(values);
-    }
-    if !are_alike(&stored, wanted) {
-        return Err(refusal(&"they are different kinds of value"));
-    }
-    let converted = cast(&values, wanted).map_err(|error| refusal(&error))?;
-    let is_lossless = cast(&converted, &stored).is_ok_and(|back| *back == *values);
-    if is_lossless { Ok(converted) } else { Err(refusal(&"a value would change")) }
-}
-
-/// Whether a value of one type can mean the same as a value of the other.
-fn are_alike(from: &DataType, to: &DataType) -> bool {
-    match (from, to) {
-        // A time without a zone names no instant.
-        (Timestamp(_, from), Timestamp(_, to)) => from.is_some() == to.is_some(),
-        (Date32 | Date64, Date32 | Date64 | Timestamp(_, None)) | (Utf8, Binary) => true,
-        _ => from.is_numeric() && to.is_numeric(),
-    }
-}
-
-/// Fails where Arrow's default would give NULL.
-fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
-    let values = cast_with_options(values, to, &CastOptions { safe: false, ..Default::default() })?;
-    if let Some(decimals) = values.as_primitive_opt::<Decimal128Type>() {
-        decimals.validate_decimal_precision(decimals.precision())?;
-    }
-    Ok(values)
+    sent.fields().iter().map(place_of).collect()
 }

@@ -5,19 +5,15 @@
 
 use std::{collections::VecDeque, mem, sync::Arc};
 
-use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use bytes::Bytes;
 use tamis_aggregate::Reservation;
-use tamis_common::{
-    Allowance, Error, Result, Spread,
-    catalog::{Staged, Target},
-};
+use tamis_common::{Allowance, Error, Result, Spread, catalog::Staged};
 use tamis_proto::internal::BuildOptions;
 use tokio::task::JoinHandle;
 
 use super::{
     layout::{Layout, Shape},
-    pieces::Piece,
+    pieces::{self, Piece},
     send::Builders,
 };
 
@@ -57,13 +53,13 @@ impl Dealer {
         builders: Arc<Builders>,
         allowance: Allowance,
         layout: Layout,
-        target: &Target,
+        table_id: &str,
+        table_rows: u64,
     ) -> Result<Self> {
-        let table_rows = target.latest.as_ref().map_or(0, |latest| latest.rows());
         Ok(Self {
             open: Job::new(layout.shape_after(table_rows), &allowance),
-            built: builders.catalog.stage(&target.table_id)?,
-            table_id: target.table_id.clone(),
+            built: builders.catalog.stage(table_id)?,
+            table_id: table_id.to_owned(),
             running: VecDeque::new(),
             builders,
             allowance,
@@ -72,17 +68,27 @@ impl Dealer {
         })
     }
 
-    /// `batch` has the columns of `schema`, in order, but perhaps other types.
-    pub async fn push(&mut self, mut batch: RecordBatch, schema: &SchemaRef) -> Result<()> {
+    /// The piece has the same columns as all others since the last [`Self::end_file`].
+    pub async fn push(&mut self, Piece { mut batch, message }: Piece) -> Result<()> {
+        if let Some(message) = message.filter(|_| batch.num_rows() <= self.room_rows()) {
+            return self.add(message, batch.num_rows()).await;
+        }
         while batch.num_rows() > 0 {
-            let rows = batch.num_rows().min(self.open.shape.rows - self.open.rows);
-            let (head, schema) = (batch.slice(0, rows), schema.clone());
-            let cut = move || Piece::first_of(&head, schema);
-            let piece = self.allowance.call(Spread::Serial, cut).await?;
-            batch = batch.slice(piece.rows, batch.num_rows() - piece.rows);
-            self.add(piece).await?;
+            let head = batch.slice(0, batch.num_rows().min(self.room_rows()));
+            let encode = move || {
+                let head = pieces::head(&head);
+                Ok((pieces::encode(&head)?, head.num_rows()))
+            };
+            let (message, rows) = self.allowance.call(Spread::Serial, encode).await?;
+            batch = batch.slice(rows, batch.num_rows() - rows);
+            self.add(message, rows).await?;
         }
         Ok(())
+    }
+
+    /// Keeps the next rows out of the files of the earlier ones.
+    pub async fn end_file(&mut self) -> Result<()> {
+        self.start_job().await
     }
 
     /// The files of all rows, once they are durable.
@@ -92,11 +98,15 @@ impl Dealer {
         Ok(self.built)
     }
 
-    async fn add(&mut self, piece: Piece) -> Result<()> {
-        self.reserve(piece.message.len()).await?;
+    fn room_rows(&self) -> usize {
+        self.open.shape.rows - self.open.rows
+    }
+
+    async fn add(&mut self, message: Bytes, rows: usize) -> Result<()> {
+        self.reserve(message.len()).await?;
         let job = &mut self.open;
-        job.messages.push(piece.message);
-        job.rows += piece.rows;
+        job.messages.push(message);
+        job.rows += rows;
         let limit_bytes = self.allowance.budget.pool.limit_bytes();
         let max_bytes = MAX_JOB_BYTES.min(limit_bytes / JOBS_PER_MEMORY_LIMIT);
         // Wide rows end the job at the last step that will fit, if even one does.

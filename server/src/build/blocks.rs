@@ -5,11 +5,10 @@ use std::collections::VecDeque;
 use arrow::{
     array::{Array, RecordBatch},
     compute::concat,
-    datatypes::DataType,
 };
 use tamis_common::{Allowance, Result};
-use tamis_segment::{EncodedColumn, block_rows};
-use tamis_vector::Vector;
+use tamis_segment::EncodedColumn;
+use tamis_vector::{Vector, block_rows};
 
 use super::spread_for;
 
@@ -94,15 +93,10 @@ impl Block {
         let encode = move |column| {
             let arrays: Vec<&dyn Array> = parts.iter().map(|part| &**part.column(column)).collect();
             let vector = Vector::from_arrow(&concat(&arrays)?)?;
-            Ok(EncodedColumn::new(&vector, segment_rows, is_looked_up(arrays[0].data_type())))
+            Ok(EncodedColumn::new(&vector, segment_rows, arrays[0].data_type()))
         };
         allowance.map(spread_for(size_bytes), columns, encode).await
     }
-}
-
-/// Filters serve only `=` and `IN`, which queries seldom apply to measurements and times.
-fn is_looked_up(data_type: &DataType) -> bool {
-    !data_type.is_floating() && !matches!(data_type, DataType::Boolean | DataType::Timestamp(..))
 }
 
 #[cfg(test)]
