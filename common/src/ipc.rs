@@ -10,7 +10,11 @@ use bytes::Bytes;
 use crate::Result;
 
 pub fn encode(batch: &RecordBatch) -> Result<Bytes> {
-    let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+    /// Room for a column's field, lengths and padding.
+    const COLUMN_BYTES: usize = 512;
+    let overhead_bytes = (batch.num_columns() + 1) * (COLUMN_BYTES + batch.num_rows() / 8);
+    let expected_bytes = tamis_aggregate::batch_bytes(batch)? + overhead_bytes;
+    let mut writer = StreamWriter::try_new(Vec::with_capacity(expected_bytes), batch.schema_ref())?;
     writer.write(batch)?;
     Ok(writer.into_inner()?.into())
 }

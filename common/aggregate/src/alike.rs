@@ -1,6 +1,6 @@
 //! Finds rows of a batch that must have the same key, far more cheaply than by hashing them.
 
-use tamis_vector::{Texts, Values, Vector, simd, vectorised};
+use tamis_vector::{Texts, Values, Vector, simd};
 
 /// Classes of rows with equal keys. Two classes may still share a key.
 pub(crate) struct Classes {
@@ -45,20 +45,15 @@ impl Classes {
 }
 
 /// For each of the first `rows`, whether its key could differ from the one before.
-fn run_starts(keys: &[Vector], rows: usize) -> Option<Vec<bool>> {
-    fn mark<T: Copy + Eq>(starts: &mut [bool], items: &[T]) {
-        vectorised! {
-            for ((starts, item), before) in starts[1..].iter_mut().zip(&items[1..]).zip(items) {
-                *starts |= item != before;
-            }
-        }
-    }
+pub(crate) fn run_starts(keys: &[Vector], rows: usize) -> Option<Vec<bool>> {
     let mut starts = vec![false; rows];
     *starts.first_mut()? = true;
     for key in keys {
         match (&key.values, &key.nulls) {
-            (Values::Words(words), None) => mark(&mut starts, words),
-            (Values::Texts(Texts { codes: Some(codes), .. }), None) => mark(&mut starts, codes),
+            (Values::Words(words), None) => simd::mark_changes(&mut starts, words, |word| word),
+            (Values::Texts(Texts { codes: Some(codes), .. }), None) => {
+                simd::mark_changes(&mut starts, codes, |code| code)
+            }
             _ => return None,
         }
     }

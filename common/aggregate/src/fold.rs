@@ -85,7 +85,7 @@ enum Cells {
 }
 
 pub(crate) struct State {
-    fold: Fold,
+    pub fold: Fold,
     cells: Cells,
     len: usize,
     /// Which groups have had a value. Absent as long as all have.

@@ -14,6 +14,7 @@ mod groups;
 mod index;
 mod memory;
 mod order;
+mod runs;
 mod shard_store;
 mod table;
 mod top_rows;

@@ -9,6 +9,7 @@ use crate::{
     fold::{Fold, State},
     groups::Decoder,
     index::GroupIndex,
+    runs,
 };
 
 #[derive(Clone, Debug)]
@@ -53,6 +54,8 @@ impl Table {
         if self.index.is_overcrowded() {
             return Err(Error::Collisions);
         }
+        let reduced = runs::reduce(input, self.states.iter().map(|state| state.fold));
+        let input = reduced.as_ref().unwrap_or(input);
         let groups = self.index.assign(&input.keys, input.rows);
         for (state, input) in self.states.iter_mut().zip(&input.states) {
             state.add(self.index.len(), &groups, input.as_ref());

@@ -132,6 +132,9 @@ impl Condition {
                 predicate: Predicate::Column { column, test: Test::HasAny(set) },
                 is_exact: true,
             },
+            Some(Predicate::Any(parts)) if parts.is_empty() => {
+                Cover { predicate: Predicate::NEVER, is_exact: true }
+            }
             _ => Cover { predicate: Predicate::ALWAYS, is_exact: false },
         }
     }

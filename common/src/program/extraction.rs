@@ -12,7 +12,7 @@ use regex_automata::{
     util::{primitives::StateID, start},
 };
 use regex_syntax::hir::{Hir, HirKind, Look};
-use tamis_vector::{Strings, Texts, Values, Vector, hash};
+use tamis_vector::{Strings, Texts, Values, Vector, hash, simd};
 
 use crate::{Control, Result};
 
@@ -72,13 +72,15 @@ impl Extraction {
 
     /// `None` if a text has several lines, where `.*` stops short.
     pub fn of(&self, texts: &Vector, control: &Control) -> Result<Option<Vector>> {
-        let Values::Texts(Texts { entries, .. }) = &texts.values else { return Ok(None) };
+        let Values::Texts(Texts { entries, codes: of_row, .. }) = &texts.values else {
+            return Ok(None);
+        };
         if memchr::memchr(b'\n', entries.data()).is_some() {
             return Ok(None);
         }
-        let (mut results, mut codes) = (Strings::default(), Vec::with_capacity(texts.len()));
+        let (mut results, mut codes) = (Strings::default(), Vec::with_capacity(entries.len()));
         let (mut captures, mut decided_by) = (self.head.create_captures(), None::<&[u8]>);
-        for text in (0..texts.len()).map(|row| texts.text(row)) {
+        for text in entries.iter() {
             if decided_by.is_none_or(|prefix| !text.starts_with(prefix)) {
                 if results.len().is_multiple_of(CHECKED_MATCHES) {
                     control.check()?;
@@ -94,6 +96,7 @@ impl Extraction {
             }
             codes.push(results.len() as u32 - 1);
         }
+        let codes = of_row.as_ref().map_or(codes.clone(), |of_row| simd::gather(&codes, of_row));
         let digests = Some(results.iter().map(hash::digest).collect());
         let results = Texts { entries: results.into(), codes: Some(codes.into()), digests };
         Ok(Some(Vector { values: Values::Texts(results), nulls: texts.nulls.clone() }))

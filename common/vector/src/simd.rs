@@ -131,6 +131,15 @@ pub fn update_by_lookup<T: Copy, E: Copy, U: Copy>(
     }
 }
 
+/// Marks each position but the first whose item differs from the one before.
+pub fn mark_changes<T: Copy, U: Eq>(marks: &mut [bool], items: &[T], value: impl Fn(T) -> U) {
+    vectorised! {
+        for ((mark, item), before) in marks[1..].iter_mut().zip(&items[1..]).zip(items) {
+            *mark |= value(*item) != value(*before);
+        }
+    }
+}
+
 pub fn gather<T: Copy + Default>(items: &[T], positions: &[u32]) -> Vec<T> {
     positions.iter().map(|&position| items[position as usize]).collect()
 }

@@ -74,26 +74,6 @@ impl Strings {
         self.offsets.push(self.data.len());
     }
 
-    /// Adds the string that `write` puts at the start of at least `room` spare bytes.
-    ///
-    /// # Safety
-    ///
-    /// `write` must initialise as many bytes as it returns.
-    #[inline]
-    #[allow(unsafe_code, reason = "codecs write into uninitialised memory")]
-    pub unsafe fn push_in_place(
-        &mut self,
-        room: usize,
-        write: impl FnOnce(&mut [MaybeUninit<u8>]) -> usize,
-    ) {
-        self.push_with(|data| {
-            data.reserve(room);
-            let written = write(data.spare_capacity_mut());
-            // SAFETY: the caller promises that these bytes are initialised.
-            unsafe { data.set_len(data.len() + written) };
-        });
-    }
-
     /// Adds the strings that `write` puts end to end in spare bytes, of which it gets `slack` too many.
     ///
     /// # Safety

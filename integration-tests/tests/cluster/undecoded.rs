@@ -9,9 +9,9 @@ use crate::{
 const ROWS: &str = "SELECT value AS id, value / 3 * 7919 % 2003 AS visitor, \
     CASE WHEN value % 17 = 3 THEN value % 5 ELSE 0 END AS rare, \
     CASE WHEN value % 11 <> 4 THEN value * 31 % 999 - 400 END AS amount, \
-    CASE WHEN value % 13 = 1 THEN 'größe ' || value % 700 ELSE '' END AS phrase, \
+    CASE WHEN value % 13 = 1 THEN 'größe ' || (value % 700) ELSE '' END AS phrase, \
     CASE WHEN value % 97 = 5 THEN NULL WHEN value % 89 = 7 THEN 'no link' ELSE \
-    'http://' || CASE WHEN value % 4 = 0 THEN 'www.' ELSE '' END || 'site' || value % 41 \
+    'http://' || CASE WHEN value % 4 = 0 THEN 'www.' ELSE '' END || 'site' || (value % 41) \
     || '.example/' || md5(CAST(value % 5000 AS TEXT)) || '?q=' \
     || CASE value % 301 WHEN 0 THEN 'Needle' WHEN 1 THEN 'nœud' ELSE 'hay' END END AS link \
     FROM range(24000)";

@@ -16,8 +16,8 @@ use tamis_vector::{
 use crate::{Error, MALFORMED, Result};
 
 const MAGIC: &[u8; 4] = b"TMIS";
-/// 0 until the format is frozen.
-const VERSION: u32 = 0;
+/// Files of this version must stay readable: `integration-tests/stores/` keeps some.
+const VERSION: u32 = 1;
 /// The footer's length and checksum, the version and the magic.
 pub(crate) const TRAILER_BYTES: usize = 24;
 

@@ -1,7 +1,6 @@
 //! Binary fuse filters: "is this value in that file, block or segment?", with no false negative and one
 //! false positive in 65,536. A missing filter says yes.
 
-use hashbrown::HashSet;
 use tamis_vector::wire::Reader;
 use xorf::{BinaryFuse16, BinaryFuse16Ref, DmaSerializable, Filter, FilterRef};
 
@@ -14,7 +13,9 @@ pub(crate) fn encode(sets: impl Iterator<Item = Option<Vec<u64>>>) -> Vec<u8> {
     let (mut ends, mut filters) = (Vec::new(), Vec::new());
     for set in sets {
         let filter = set.and_then(|mut digests| {
-            keep_distinct(&mut digests);
+            // Two strings can share a digest, and building needs distinct keys.
+            digests.sort_unstable();
+            digests.dedup();
             BinaryFuse16::try_from(digests).ok()
         });
         if let Some(filter) = filter {
@@ -26,12 +27,6 @@ pub(crate) fn encode(sets: impl Iterator<Item = Option<Vec<u64>>>) -> Vec<u8> {
         ends.extend((filters.len() as u32).to_le_bytes());
     }
     if filters.is_empty() { filters } else { [ends, filters].concat() }
-}
-
-/// Building needs distinct keys, and two strings can share a digest.
-fn keep_distinct(digests: &mut Vec<u64>) {
-    let mut seen = HashSet::with_capacity(digests.len());
-    digests.retain(|&digest| seen.insert(digest));
 }
 
 pub(crate) struct Filters<'a> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tamis_vector::simd;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Rows {
     Range(Range<usize>),
     List(Vec<u32>),
@@ -84,6 +84,7 @@ impl Rows {
         }
     }
 
+    #[inline]
     pub fn filter(&self, mut passes: impl FnMut(usize) -> bool) -> Self {
         let mut list = self.clone().into_list();
         let mut kept = 0;

@@ -7,24 +7,17 @@ use crate::{
 };
 
 pub struct FileWriter {
-    bytes: Vec<u8>,
     segment_rows: usize,
     segment_starts: Vec<i64>,
     block_starts: Vec<i64>,
-    /// For each column, its blocks and where their chunks went.
-    columns: Vec<Vec<(EncodedColumn, Extent)>>,
+    /// For each column, its blocks.
+    columns: Vec<Vec<EncodedColumn>>,
 }
 
 impl FileWriter {
     pub fn new(columns: usize, segment_rows: usize) -> Self {
         let columns = (0..columns).map(|_| Vec::new()).collect();
-        Self {
-            bytes: vec![],
-            segment_rows,
-            segment_starts: vec![0],
-            block_starts: vec![0],
-            columns,
-        }
+        Self { segment_rows, segment_starts: vec![0], block_starts: vec![0], columns }
     }
 
     pub fn push_block(&mut self, rows: usize, columns: Vec<EncodedColumn>) {
@@ -32,17 +25,15 @@ impl FileWriter {
         let ends = segment_ranges(rows, self.segment_rows).map(|rows| first_row + rows.end as i64);
         self.segment_starts.extend(ends);
         self.block_starts.push(self.segment_starts.len() as i64 - 1);
-        for (blocks, mut column) in self.columns.iter_mut().zip(columns) {
-            let extent = Extent::append(&std::mem::take(&mut column.chunk), &mut self.bytes);
-            blocks.push((column, extent));
-        }
+        self.columns.iter_mut().zip(columns).for_each(|(blocks, column)| blocks.push(column));
     }
 
     /// At least one block must have been pushed.
     pub fn finish(self) -> (Vec<u8>, Footer) {
-        let Self { mut bytes, segment_starts, block_starts, columns, .. } = self;
-        let index = |blocks: Vec<(EncodedColumn, Extent)>| {
-            let (mut blocks, chunks): (Vec<_>, Vec<_>) = blocks.into_iter().unzip();
+        let Self { segment_starts, block_starts, columns, .. } = self;
+        let size_bytes = columns.iter().flatten().map(EncodedColumn::size_bytes).sum();
+        let mut bytes = Vec::with_capacity(size_bytes);
+        let index = |mut blocks: Vec<EncodedColumn>| {
             // A lone block serves for the file, and one without a filter could hold anything.
             let digests: Option<Vec<_>> =
                 blocks.iter_mut().map(|block| block.filters.digests.take()).collect();
@@ -57,13 +48,13 @@ impl FileWriter {
             ColumnIndex {
                 block_filters: append(|block| &block.filters.block),
                 segment_filters: append(|block| &block.filters.segments),
+                chunks: append(|block| &block.chunk),
                 block_zones: Zones::new(
                     kind,
                     blocks.iter().map(|b| b.zones.union(0..b.zones.len())),
                 ),
                 segment_zones: Zones::new(kind, blocks.iter().flat_map(|block| block.zones.iter())),
                 block_totals: blocks.iter().map(|block| block.total).collect(),
-                chunks,
                 file_filter,
             }
         };

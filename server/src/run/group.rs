@@ -28,8 +28,10 @@ use crate::scan::{Block, Scan};
 
 /// The columns of this many rows stay in a core's own cache.
 const BATCH_ROWS: usize = 8 << 10;
-/// For work that is done once per batch for each distinct text, or for each shard.
-const LARGE_BATCH_ROWS: usize = 32 << 10;
+/// Each shard gets a piece of each batch.
+const SCATTERED_BATCH_ROWS: usize = 32 << 10;
+/// A text is decoded once per batch, and quickest when the whole block is.
+const TEXT_BATCH_ROWS: usize = 64 << 10;
 /// Up to here, one thread merges groups sooner than shards could be set up.
 const FEW_GROUPS: usize = 32 << 10;
 const FEW_GROUPS_BYTES: usize = 4 << 20;
@@ -78,19 +80,22 @@ impl Pass {
         };
         self.rows_read.fetch_add(scan.rows_in(morsel), Relaxed);
         self.rows_passed.fetch_add(rows.len(), Relaxed);
-        if let Some(candidates) = &self.candidates {
-            rows = self.scan.keys(&block)?.select(&rows, candidates)?;
-        }
         if let Some(columns) = grouping.needed_once.as_ref().filter(|_| !rows.is_empty()) {
             let before = rows.len();
             rows = block.without_repeats(columns, rows)?;
             worker.repeats_dropped += before - rows.len();
         }
+        if let Some(candidates) = &self.candidates {
+            rows = self.scan.keys(&block)?.select(&rows, candidates)?;
+        }
         let mut first = 0;
         while first < rows.len() {
-            let is_large = self.reads_texts || worker.partial.is_scattering();
-            let batch =
-                first..rows.len().min(first + if is_large { LARGE_BATCH_ROWS } else { BATCH_ROWS });
+            let most_rows = match (self.reads_texts, worker.partial.is_scattering()) {
+                (_, true) => SCATTERED_BATCH_ROWS,
+                (true, _) => TEXT_BATCH_ROWS,
+                _ => BATCH_ROWS,
+            };
+            let batch = first..rows.len().min(first + most_rows);
             first = batch.end;
             self.add(worker, &block, rows.slice(batch))?;
             if self.give_up_if_crowded && self.is_crowded(worker)? {

@@ -1,6 +1,8 @@
 //! Filters one block and computes expressions over its rows. A column is decoded only for the rows
 //! that are asked for.
 
+use std::cell::RefCell;
+
 use arrow::{
     array::{Array, ArrayRef, UInt32Array},
     compute::take,
@@ -22,6 +24,8 @@ pub struct Block<'a> {
     stored: StoredBlock<'a>,
     types: &'a [DataType],
     evaluator: Evaluator<'a>,
+    /// The column and rows of the texts that were decoded last, which another expression may want.
+    last_texts: RefCell<Option<(usize, Rows, Vector)>>,
 }
 
 /// An expression's values, with each row's position in them if it was computed once per value.
@@ -34,7 +38,13 @@ impl<'a> Block<'a> {
         types: &'a [DataType],
         evaluator: Evaluator<'a>,
     ) -> Result<Self> {
-        Ok(Self { file, stored: file.mapped()?.block(number, types.len()), types, evaluator })
+        Ok(Self {
+            file,
+            stored: file.mapped()?.block(number, types.len()),
+            types,
+            evaluator,
+            last_texts: None.into(),
+        })
     }
 
     pub(super) fn chunk(&self, column: usize) -> Result<Chunk<'_>> {
@@ -130,6 +140,19 @@ impl<'a> Block<'a> {
         Ok((values, Some(positions)))
     }
 
+    fn read(&self, column: usize, rows: &Rows) -> Result<Vector> {
+        let mut last = self.last_texts.borrow_mut();
+        if let Some((.., texts)) = last.as_ref().filter(|last| last.0 == column && last.1 == *rows)
+        {
+            return Ok(texts.clone());
+        }
+        let values = self.chunk(column)?.read(rows);
+        if values.kind() == Kind::Texts {
+            *last = Some((column, rows.clone(), values.clone()));
+        }
+        Ok(values)
+    }
+
     fn column(&self, column: usize, rows: &Rows) -> Result<ArrayRef> {
         Ok(self.chunk(column)?.read(rows).to_arrow(&self.types[column])?)
     }
@@ -146,7 +169,7 @@ impl<'a> Block<'a> {
 
     pub fn vector(&self, expr: &RowExpr, rows: &Rows) -> Result<Vector> {
         match expr.form {
-            Form::Column(column) => return Ok(self.chunk(column)?.read(rows)),
+            Form::Column(column) => return self.read(column, rows),
             Form::Clock(column, field) => {
                 if let Some(fields) = field.of(&self.chunk(column)?.read(rows)) {
                     return Ok(fields);
@@ -154,10 +177,9 @@ impl<'a> Block<'a> {
             }
             Form::Length(column) => return Ok(self.chunk(column)?.read_lengths(rows)),
             Form::Extraction(column, ref extraction) => {
-                if let Some((texts, positions)) = self.chunk(column)?.read_distinct(rows)
-                    && let Some(parts) = extraction.of(&texts, self.evaluator.control())?
-                {
-                    return Ok(parts.take(&positions));
+                let texts = self.read(column, rows)?;
+                if let Some(parts) = extraction.of(&texts, self.evaluator.control())? {
+                    return Ok(parts);
                 }
             }
             Form::Choice(_) | Form::General => {}

@@ -42,30 +42,32 @@ pub(super) fn encode(entries: &Vec<&[u8]>, digests: &[u64], out: &mut Vec<u8>) {
     digests.iter().for_each(|&digest| wire::put_u64(digest, out));
     let plain_bytes: usize = entries.iter().map(|entry| entry.len()).sum();
     let compressor = (plain_bytes >= COMPRESS_FROM_BYTES).then(|| Compressor::train(entries));
-    let mut stored = Strings::with_capacity(entries.len(), plain_bytes);
+    let (mut data, mut offsets) = (Vec::new(), vec![0]);
     if let Some(compressor) = compressor.filter(|compressor| compressor.n_symbols() > 0) {
         out.push(compressor.n_symbols() as u8);
         compressor.symbol_table().iter().for_each(|symbol| wire::put_u64(symbol.to_u64(), out));
         out.extend_from_slice(compressor.symbol_lengths());
-        for entry in entries {
-            let room = 2 * entry.len() + SYMBOL_BYTES;
-            // SAFETY: a byte compresses to at most two, so the room suffices, and the compressor
-            // returns how many bytes it wrote.
-            unsafe { stored.push_in_place(room, |spare| compressor.compress_into(entry, spare)) };
-        }
+        compressor.compress_bulk_into::<{ Compressor::DEFAULT_BULK_LANES }>(
+            entries,
+            &mut data,
+            &mut offsets,
+        );
     } else {
         out.push(0);
-        entries.iter().for_each(|entry| stored.push(entry));
+        for entry in entries {
+            data.extend_from_slice(entry);
+            offsets.push(data.len() as u64);
+        }
     }
-    let runs = || stored.offsets().chunks(ANCHOR_ENTRIES);
-    put_counts(entries.iter().map(|entry| entry.len()), out);
+    let runs = || offsets.chunks(ANCHOR_ENTRIES);
+    put_counts(entries.iter().map(|entry| entry.len() as u64), out);
     put_counts(runs().map(|run| run[0]), out);
     put_counts(runs().flat_map(|run| run.iter().map(|offset| offset - run[0])), out);
-    out.extend_from_slice(stored.data());
+    out.extend(data);
 }
 
-fn put_counts(counts: impl Iterator<Item = usize>, out: &mut Vec<u8>) {
-    let counts: Vec<u64> = counts.map(|count| count as u64).collect();
+fn put_counts(counts: impl Iterator<Item = u64>, out: &mut Vec<u8>) {
+    let counts: Vec<u64> = counts.collect();
     lanes::pack(&counts, counts.iter().copied().max().unwrap_or(0), |count| count, out);
 }
 

@@ -1,6 +1,8 @@
 //! Drops rows whose codes an earlier row also has, for work that needs each value only once.
 
-use tamis_vector::{hash, lanes::Lane, simd, vectorised, with_lanes};
+use std::mem::replace;
+
+use tamis_vector::{hash, lanes::Lane, simd, with_lanes};
 
 use super::Chunk;
 use crate::Rows;
@@ -12,52 +14,53 @@ const REMEMBERED_BITS: u32 = 14;
 pub fn without_repeats(chunks: &[Chunk<'_>], rows: Rows) -> Rows {
     let combinations = (chunks.iter())
         .try_fold(1u64, |count, chunk| count.checked_mul(chunk.max_code.checked_add(2)?));
-    let rows = run_starts(chunks, rows);
+    let rows = run_starts(chunks, &rows).unwrap_or(rows);
     let Some(combinations) = combinations.filter(|_| rows.len() > 1) else { return rows };
     let mut keys = vec![0u64; rows.len()];
     for chunk in chunks {
         let radix = chunk.max_code + 2;
         with_lanes!(chunk.lanes(), |lanes| rows
             .update(&mut keys, lanes, move |key, code| key * radix + code.get()));
-        for at in chunk.nulls(&rows).iter().flat_map(|nulls| nulls.iter().zip(0..)) {
-            if let (false, at) = at {
-                keys[at] += radix - 1 - keys[at] % radix;
-            }
+        if let Some(nulls) = chunk.nulls(&rows) {
+            (!nulls.inner()).set_indices().for_each(|at| keys[at] += radix - 1 - keys[at] % radix);
         }
     }
-    let mut keys = keys.into_iter();
-    let mut next_key = move || keys.next().unwrap_or_default();
-    if combinations <= 16 * rows.len() as u64 {
+    let firsts = changes(&keys);
+    let kept = if combinations <= 16 * firsts.len() as u64 {
         let mut is_seen = vec![false; combinations as usize];
-        return rows.filter(|_| !std::mem::replace(&mut is_seen[next_key() as usize], true));
-    }
-    let bits = REMEMBERED_BITS.min(rows.len().ilog2() + 1);
-    let mut latest = vec![u64::MAX; 1 << bits];
-    rows.filter(|_| {
-        let key = next_key();
-        let slot = key.wrapping_mul(hash::weight(0)) >> (u64::BITS - bits);
-        std::mem::replace(&mut latest[slot as usize], key) != key
-    })
+        Rows::List(firsts).filter(|at| !replace(&mut is_seen[keys[at] as usize], true))
+    } else {
+        let bits = REMEMBERED_BITS.min(firsts.len().ilog2() + 1);
+        let mut latest = vec![u64::MAX; 1 << bits];
+        Rows::List(firsts).filter(|at| {
+            let slot = keys[at].wrapping_mul(hash::weight(0)) >> (u64::BITS - bits);
+            replace(&mut latest[slot as usize], keys[at]) != keys[at]
+        })
+    };
+    rows.take(&kept.into_list())
 }
 
-/// The rows that differ from the one before, where that can be told in vector registers.
-fn run_starts(chunks: &[Chunk<'_>], rows: Rows) -> Rows {
-    let range = match &rows {
-        Rows::Range(range) if range.len() > 1 && !chunks.iter().any(Chunk::has_nulls) => range,
-        _ => return rows,
-    };
-    let mut starts = vec![false; range.len()];
+fn changes(keys: &[u64]) -> Vec<u32> {
+    let mut starts = vec![false; keys.len()];
     starts[0] = true;
-    for chunk in chunks {
-        let starts = &mut starts[1..];
-        with_lanes!(chunk.lanes(), |lanes| {
-            let lanes = &lanes[range.clone()];
-            vectorised! {
-                for ((starts, code), before) in starts.iter_mut().zip(&lanes[1..]).zip(lanes) {
-                    *starts |= code.narrow() != before.narrow();
-                }
-            }
-        });
+    simd::mark_changes(&mut starts, keys, |key| key);
+    simd::select(&starts, 0, |starts| starts)
+}
+
+/// The rows that differ from the one before, if that can be told where the codes lie.
+fn run_starts(chunks: &[Chunk<'_>], rows: &Rows) -> Option<Rows> {
+    let Rows::Range(range) = rows else { return None };
+    if chunks.iter().any(Chunk::has_nulls) {
+        return None;
     }
-    Rows::List(simd::select(&starts, range.start as u32, |starts| starts))
+    let mut starts = vec![false; range.len()];
+    *starts.first_mut()? = true;
+    for chunk in chunks {
+        with_lanes!(chunk.lanes(), |lanes| simd::mark_changes(
+            &mut starts,
+            &lanes[range.clone()],
+            Lane::narrow
+        ));
+    }
+    Some(Rows::List(simd::select(&starts, range.start as u32, |starts| starts)))
 }
