@@ -55,11 +55,13 @@ async fn program_of(
     snapshot: &Snapshot,
     fragment: Bytes,
 ) -> Result<Arc<Program>> {
-    let key = (snapshot.id.clone(), snapshot.schema_version, fragment);
-    if let Some(program) = node.programs.get(&key) {
+    let key = (snapshot.id.clone(), fragment);
+    // Versions of a table may differ in their columns.
+    let types = snapshot.schema.fields().iter().map(|field| field.data_type());
+    if let Some(program) = node.programs.get(&key).filter(|it| types.eq(&it.column_types)) {
         return Ok(program);
     }
-    let (encoded, schema) = (key.2.clone(), snapshot.schema.clone());
+    let (encoded, schema) = (key.1.clone(), snapshot.schema.clone());
     let compile = move || {
         let fragment =
             Fragment::decode(encoded).map_err(|error| Error::Internal(error.to_string()))?;
@@ -67,7 +69,7 @@ async fn program_of(
     };
     let program = allowance.call(Spread::Serial, compile).await?;
     // The request's bytes may be a slice of a much larger buffer.
-    node.programs.insert((key.0, key.1, Bytes::copy_from_slice(&key.2)), program.clone());
+    node.programs.insert((key.0, Bytes::copy_from_slice(&key.1)), program.clone());
     Ok(program)
 }
 
