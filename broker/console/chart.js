@@ -175,7 +175,8 @@ export function chart(columns, rows) {
     plot(canvas, tip, axes.kind, shown);
   }
 
-  choose(axes.measures[0]);
+  const varies = (measure) => rows.some((row) => row[measure] !== rows[0][measure]);
+  choose(axes.measures.find(varies) ?? axes.measures[0]);
   const choices =
     buttons.length > 1 &&
     html("div", { class: "measures", role: "group", "aria-label": "Measure" }, buttons);

@@ -94,11 +94,7 @@ function byServer({ table, servers, rounds }) {
     servers.length > 0
       ? html("ul", { class: "by-server" }, items)
       : aside("The broker needed no server."),
-    html(
-      "ol",
-      { class: "rounds" },
-      rounds.map((round) => html("li", {}, round)),
-    ),
+    rounds.length > 0 && html("p", { class: "rounds" }, `Rounds: ${rounds.join(" → ")}`),
   );
 }
 

@@ -37,12 +37,12 @@ pub fn router(gateway: Arc<Gateway>, tables: Arc<Tables>, guard: Arc<dyn Guard>)
     let admits_anyone = guard.check(&HeaderMap::new(), &mut Extensions::new()).is_ok();
     // Data is served only to POST, the one request with which every browser sends `Origin`.
     assets::router()
+        .layer(map_response(browser::restrict))
         .route("/v1/query", post(query))
         .route("/console/query", post(console::query))
         .route("/console/tables", post(console::tables))
         .fallback(unknown_path)
         .method_not_allowed_fallback(wrong_method)
-        .layer(map_response(browser::restrict))
         .with_state(Arc::new(Front { gateway, tables, guard, admits_anyone }))
 }
 

@@ -35,6 +35,7 @@ const RESTRICTIONS: [(&str, &str); 7] = [
     ("cache-control", "no-store"),
 ];
 
+/// Keeps the console's files from being framed, and from loading or running anything else.
 pub async fn restrict(mut response: Response) -> Response {
     response.headers_mut().extend(
         RESTRICTIONS
