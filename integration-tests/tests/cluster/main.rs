@@ -8,6 +8,7 @@ mod chaos;
 mod command_line;
 mod files;
 mod flight;
+mod frozen;
 mod grpc;
 mod harness;
 mod hostile;
