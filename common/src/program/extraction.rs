@@ -9,6 +9,7 @@ use regex_automata::{
     Anchored, Input,
     dfa::{Automaton, StartKind, dense},
     meta::Regex,
+    nfa::thompson::{self, WhichCaptures},
     util::{primitives::StateID, start},
 };
 use regex_syntax::hir::{Hir, HirKind, Look};
@@ -44,11 +45,19 @@ impl Extraction {
             && head.properties().look_set().is_empty()
             && *tail == regex_syntax::parse(".*").ok()?
             && *last == Hir::look(Look::End);
+        if !is_extraction {
+            return None;
+        }
         let limit = Some(MOST_AUTOMATON_BYTES);
+        let config = thompson::Config::new().which_captures(WhichCaptures::None);
+        let steps = thompson::Compiler::new()
+            .configure(config.nfa_size_limit(limit))
+            .build_from_hir(&head)
+            .ok()?;
         let config = dense::Config::new().start_kind(StartKind::Anchored);
         let automaton = dense::Builder::new()
             .configure(config.dfa_size_limit(limit).determinize_size_limit(limit))
-            .build(&is_extraction.then(|| head.to_string())?)
+            .build_from_nfa(&steps)
             .ok()?;
         let start = automaton.start_state(&start::Config::new().anchored(Anchored::Yes)).ok()?;
         Some(Self {
@@ -151,6 +160,8 @@ mod tests {
             "b(a)?",
             "(.{2})",
             "(a+?)",
+            "((?:a+)?)",
+            "((?:a{2})?)",
         ];
         for pattern in heads.map(|head| format!("^{head}.*$")) {
             let extraction = Extraction::new(&pattern, r"\1").unwrap();
@@ -164,6 +175,8 @@ mod tests {
                 );
             }
         }
-        assert!(Extraction::new(r"^(a)\b.*$", r"\1").is_none());
+        for pattern in [r"^(a)\b.*$", r"^((?:\w{1000}){1000}).*$"] {
+            assert!(Extraction::new(pattern, r"\1").is_none(), "{pattern}");
+        }
     }
 }
