@@ -9,7 +9,10 @@ use std::{
 };
 
 use anyhow::Result;
-use arrow::{array::RecordBatch, datatypes::Schema};
+use arrow::{
+    array::RecordBatch,
+    datatypes::{DataType, DataType::*, Schema},
+};
 use futures::TryStreamExt;
 use indicatif::{HumanBytes, ProgressBar};
 use tamis_broker::type_name;
@@ -142,11 +145,22 @@ fn print_columns(schema: &Schema, table: Option<&ExistingTable>) {
         .filter(|field| {
             table.and_then(|table| table.type_of(field.name())) != Some(field.data_type())
         })
-        .map(|field| format!("{} {}", field.name(), type_name(field.data_type())))
+        .map(|field| format!("{} {}", field.name(), stored_name(field.data_type())))
         .collect();
     if !columns.is_empty() {
         let title = if table.is_some() { "new or widened columns" } else { "columns" };
         say(escape_controls(&format!("{title}: {}", columns.join(", "))));
+    }
+}
+
+/// The broker stores as text what is nested and no list of scalars, or has no type.
+fn stored_name(data_type: &DataType) -> String {
+    match data_type {
+        List(item) | LargeList(item) | FixedSizeList(item, _) if !item.data_type().is_nested() => {
+            format!("{}[]", stored_name(item.data_type()))
+        }
+        _ if data_type.is_nested() || data_type.is_null() => type_name(&Utf8),
+        _ => type_name(data_type),
     }
 }
 

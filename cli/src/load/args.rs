@@ -8,7 +8,13 @@ use tamis_proto::v1::{LoadOptions, SourceOffset, TimeRange, load_options::Replac
 
 use crate::{args::Connection, read::ReadOptions};
 
+const EXAMPLES: &str = "Examples:
+  tamis load trips trips.parquet --sort-by pickup
+  tamis load trips trips.csv --null NA --type zip=TEXT --dry-run
+  tamis load events 'logs/*.jsonl.gz' --time-column ts";
+
 #[derive(Args)]
+#[command(after_help = EXAMPLES)]
 pub struct LoadArgs {
     /// The table's name: letters, digits and underscores
     pub table: String,

@@ -115,6 +115,9 @@ impl Columns {
             }
             // JSON without rows names no columns.
             Some(table) if all_names.is_empty() => table.schema.clone(),
+            None if all_names.is_empty() => {
+                bail!("the input is empty, so there is no column to load")
+            }
             _ => bail!("there is no column to load"),
         };
         Ok(Self { schema, columns, names, options: options.clone() })

@@ -134,11 +134,13 @@ impl TextFile {
 
     fn survey(&self, chunk: &Chunk) -> Result<Survey> {
         let Cells { columns, lines, empty_rows } = self.cells(chunk)?;
-        // Semicolons separate fields where commas precede fractions.
-        let points_may_group =
-            matches!(&self.syntax, Syntax::Csv(csv) if csv.dialect.delimiter == b';');
-        let observer =
-            Observer { file: &self.name, lines: &lines, options: &self.options, points_may_group };
+        let (points_may_group, quotes_all) = match &self.syntax {
+            // Semicolons separate fields where commas precede fractions.
+            Syntax::Csv(csv) => (csv.dialect.delimiter == b';', csv.header.quotes_all),
+            Syntax::Json(_) => (false, false),
+        };
+        let (file, options) = (&self.name, &*self.options);
+        let observer = Observer { file, lines: &lines, options, points_may_group, quotes_all };
         let columns = columns.into_iter().map(|(name, cells)| (name, observer.observe(&cells)));
         Ok(Survey { columns: columns.collect(), empty_rows })
     }

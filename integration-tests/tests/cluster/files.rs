@@ -59,8 +59,8 @@ fn assert_holds(cluster: &Cluster, table: &str, expected: &RecordBatch, case: &s
     }
 }
 
-#[test]
-fn each_type_survives_each_format() {
+#[tokio::test]
+async fn each_type_survives_each_format() {
     let (cluster, folder) = (Cluster::start(1), TempDir::new().unwrap());
     let scalars = values::scalar_types();
     let lists = scalars.iter().map(|item| DataType::new_list(item.clone(), true));
@@ -79,8 +79,8 @@ fn each_type_survives_each_format() {
     }
 }
 
-#[test]
-fn the_common_types_are_inferred_back_from_text() {
+#[tokio::test]
+async fn the_common_types_are_inferred_back_from_text() {
     let (cluster, folder) = (Cluster::start(1), TempDir::new().unwrap());
     for seed in seeds(2) {
         let rows = values::table(&mut StdRng::seed_from_u64(seed), &values::inferred_types(), 200);

@@ -78,6 +78,15 @@ fn quotes_keep_the_empty_string_line_endings_and_quotes() {
 }
 
 #[test]
+fn a_file_that_quotes_every_field_may_mean_null_by_the_empty_string() {
+    let text = "\"a\",\"n\"\n\"x\",\"\"\n\"\",\"1\"\n";
+    let load = csv(text, &[]).unwrap();
+    assert_eq!([load.values("a"), load.values("n")], [["x", ""], ["NULL", "1"]]);
+    load.assert_notes("If that means NULL, pass --null ''");
+    assert_eq!(csv(text, &["--null", ""]).unwrap().values("a"), ["x", "NULL"]);
+}
+
+#[test]
 fn only_a_quoted_formula_loses_its_guard() {
     let text = "a\n\"'=1\"\n'=1\n\"'tis\"\n";
     assert_eq!(csv(text, &[]).unwrap().values("a"), ["=1", "'=1", "'tis"]);

@@ -49,15 +49,24 @@ fn values_keep_their_digits_and_strings_stay_text() {
 }
 
 #[test]
+fn numbers_in_strings_are_pointed_out() {
+    column(&["\"1.5\"", "\"2\""]).assert_notes("line 1: column \"a\" has \"1.5\", so it is TEXT");
+}
+
+#[test]
 fn errors_name_the_line() {
     for (text, cause) in [
-        ("{\"a\":1}\n\n{\"a\":", "line 3: the row that starts with"),
-        ("{\"a\":1}\n7\n", "line 2: the row that starts with \"7\" is not a JSON object"),
+        ("{\"a\":1}\n\n{\"a\":", "line 3: the row is not a JSON object: EOF"),
+        ("{\"a\":1}\n7\n", "line 2: the row is not a JSON object"),
         ("{\"a\":1}\n{\"a\":null,\"a\":2}", "line 2: the object has the key \"a\" twice"),
         ("{\"a\":1}\n{\"a\":\"\"}", "line 2: column \"a\" has \"\""),
         ("{\"a\":1}\n{\"a\":\"\\ud800\"}", "line 2: "),
         ("[{\"a\":1},\n{\"a\":2}", "line 2: the array is never closed"),
-        ("[{\"a\":1}]\n[{\"a\":2}]", "line 1: the row that starts with \"]\""),
+        ("[{\"a\":1}]\n[{\"a\":2}]", "line 1: the row is not a JSON object"),
+        (
+            "{\"a\":NaN}",
+            "line 1: the row is not a JSON object: expected value, near \"NaN}\"; JSON",
+        ),
     ] {
         assert_fails(json(text), &format!("t.json: {cause}"));
     }

@@ -227,6 +227,9 @@ impl Converter<'_> {
         // Data frames write 7.0 once a column has a gap.
         let whole = |number: &Number| number.decimal(DECIMAL128_MAX_PRECISION, 0)?.try_into().ok();
         cells.primitive::<T>(&T::DATA_TYPE, |text, form| {
+            if let Some(integer) = number::short_integer(text) {
+                return i128::from(integer).try_into().ok();
+            }
             self.number(text, form, |number| number.text.parse().ok().or_else(|| whole(number)))
         })
     }

@@ -179,6 +179,8 @@ impl Observed {
         let is_json = self.has_any(&[Class::List, Class::Nested]);
         let advice = if self.has_any(&LOCAL_TIMES) {
             "--date-format, --null or --type"
+        } else if self.has(Class::Code) {
+            "--type"
         } else {
             "--null, --decimal-mark or --type"
         };
@@ -191,6 +193,7 @@ impl Observed {
     fn doubts(&self, column: &str, data_type: &DataType) -> impl Iterator<Item = String> {
         let in_text = |class| self.example(class).filter(|_| data_type.is_string());
         let missing = in_text(Class::Missing).filter(|example| example.text != "\"\"");
+        let missing = missing.or(in_text(Class::MaybeNull));
         let not_a_number = self
             .example(Class::NotFinite)
             .filter(|example| example.text.eq_ignore_ascii_case("\"nan\""));

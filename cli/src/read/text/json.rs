@@ -90,8 +90,15 @@ fn separator_length(bytes: &[u8]) -> usize {
 fn syntax_error(error: &serde_json::Error, text: &str, line: u64) -> anyhow::Error {
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-    let row = shown(text[..first_line_length(text.as_bytes())].trim_ascii_end());
-    anyhow!("line {line}: the row that starts with {row} is not a JSON object: {cause}")
+    let fault = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let near = &fault[fault.floor_char_boundary(error.column().saturating_sub(1))..];
+    // Python writes these unless it is told not to.
+    let hint = if near.starts_with("NaN") || near.starts_with("Infinity") {
+        "; JSON has no NaN or Infinity, so write null or a string"
+    } else {
+        ""
+    };
+    anyhow!("line {line}: the row is not a JSON object: {cause}, near {}{hint}", shown(near))
 }
 
 struct Rows<'a> {

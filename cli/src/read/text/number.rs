@@ -144,6 +144,17 @@ impl<'a> Number<'a> {
     }
 }
 
+/// Reads the commonest kind of value in one pass: an integer that is no code and fits a double.
+pub fn short_integer(text: &str) -> Option<i64> {
+    let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
+    if digits.len() > f64::SAFE_DIGITS || matches!(digits.as_bytes(), [] | [b'0', _, ..]) {
+        return None;
+    }
+    let append =
+        |value: i64, byte: u8| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0'));
+    Some(sign * digits.bytes().try_fold(0, append)?)
+}
+
 pub fn is_not_finite(text: &str) -> bool {
     matches!(text, "NaN" | "nan" | "inf" | "-inf" | "Inf" | "-Inf" | "Infinity" | "-Infinity")
 }

@@ -37,7 +37,7 @@ pub enum Class {
     Missing,
     /// Such as 007 or +4930123.
     Code,
-    /// Such as $5 or 5%.
+    /// Such as $5 or 5%, or a number in a JSON string.
     Decorated,
     Text,
     /// An object, or an array that holds more than scalars.
@@ -51,6 +51,8 @@ pub enum Class {
     Spelled,
     /// Text with spaces around it.
     Padded,
+    /// `""` in a file that quotes every field, and so has no other way to write NULL.
+    MaybeNull,
 }
 
 /// A value, and where it stands.
@@ -185,6 +187,7 @@ pub struct Observer<'a> {
     pub lines: &'a [u64],
     pub options: &'a ReadOptions,
     pub points_may_group: bool,
+    pub quotes_all: bool,
 }
 
 impl Observer<'_> {
@@ -207,6 +210,9 @@ impl Observer<'_> {
             mark(observed, Class::Padded);
         }
         let (class, fact) = match cell.form {
+            Form::Quoted if self.quotes_all && cell.text.is_empty() => {
+                return mark(observed, Class::MaybeNull);
+            }
             Form::Bare | Form::Quoted if text.is_empty() => return,
             Form::Nested => (self.add_nested(observed, text, line), None),
             _ if observed.text_lead >= SURELY_TEXT && !looks_missing(text) => (Class::Text, None),
@@ -250,6 +256,12 @@ impl Observer<'_> {
     ) -> (Class, Option<Class>) {
         let mark = self.options.decimal_mark.filter(|_| form.is_csv());
         if form != Form::String {
+            if let Some(integer) = number::short_integer(text) {
+                observed.add_integers((integer.into(), integer.into()));
+                observed.whole_digits =
+                    observed.whole_digits.max(text.len() as i64 - i64::from(integer < 0));
+                return (Class::Integer, None);
+            }
             if let Some(number) = number::plain(text, mark).as_deref().and_then(Number::parse) {
                 let class = observed.add_number(&number);
                 let is_doubtful =
@@ -286,7 +298,7 @@ impl Observer<'_> {
             && number::is_punctuated(text)
         {
             Class::Punctuated
-        } else if form.is_csv() && (number::is_decorated(text) || number::is_punctuated(text)) {
+        } else if number::is_decorated(text) || number::is_punctuated(text) {
             Class::Decorated
         } else {
             Class::Text

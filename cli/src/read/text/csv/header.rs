@@ -32,6 +32,8 @@ pub struct Header {
     /// As they stand in the file. Empty if it has no header.
     written: Vec<String>,
     line: u64,
+    /// Whether the first rows have every field in quotes.
+    pub quotes_all: bool,
 }
 
 /// A record that is not blank.
@@ -70,6 +72,8 @@ pub fn read(
     let mut dialect = with(delimiter);
     let rows = sample(head, start.line, dialect)?;
 
+    let quotes_all = rows.iter().flat_map(|row| &row.fields).all(|field| field.is_quoted);
+
     if options.no_header || !options.names.is_empty() {
         let columns = rows.first().map_or(0, |row| row.fields.len());
         let mut names = options.names.clone();
@@ -78,7 +82,8 @@ pub fn read(
         }
         ensure!(!names.is_empty(), "the file is empty");
         check_width(names.len())?;
-        let header = Header { needed_fields: names.len(), names, written: Vec::new(), line: 0 };
+        let header =
+            Header { needed_fields: names.len(), names, written: Vec::new(), line: 0, quotes_all };
         return Ok((Dialect { trims: options.trim, ..dialect }, header));
     }
     let first = rows.first().context("the file is empty, and a header line is needed")?;
@@ -90,7 +95,7 @@ pub fn read(
     if !options.header {
         check_is_no_title(&rows, delimiter)?;
     }
-    let header = Header::new(first, options)?;
+    let header = Header::new(first, quotes_all, options)?;
     // Padding between the names shows that the whole file is laid out for the eye.
     let untrimmed = sample(&head[..first.end], start.line, Dialect { trims: false, ..dialect });
     let is_padded = |row: &Row| {
@@ -151,7 +156,7 @@ fn check_is_no_title(rows: &[Row], delimiter: u8) -> Result<()> {
     let title = &first.fields[0].text;
     ensure!(
         named * 2 > most_filled && first.fields.len() >= header.filled(),
-        "line {} ({}) has fewer fields than line {}, with {:?} as the delimiter. If it is a title, \
+        "line {} ({}) has fewer values than line {}, with {:?} as the delimiter. If it is a title, \
          pass --skip-rows {}; if it is the header, pass --header or --delimiter",
         first.line,
         shown(title),
@@ -167,7 +172,7 @@ fn unnamed(position: usize) -> String {
 }
 
 impl Header {
-    fn new(row: &Row, options: &ReadOptions) -> Result<Self> {
+    fn new(row: &Row, quotes_all: bool, options: &ReadOptions) -> Result<Self> {
         check_width(row.fields.len())?;
         let name = |field: &Field| {
             let is_guarded = field.is_quoted && !options.keep_apostrophes;
@@ -179,7 +184,7 @@ impl Header {
             .map(|(position, name)| if name.is_empty() { unnamed(position) } else { name.clone() });
         let names = distinct_names(Vec::from_iter(named).iter());
         let needed_fields = written.iter().rposition(|name| !name.is_empty()).unwrap_or(0) + 1;
-        Ok(Self { names, needed_fields, written, line: row.line })
+        Ok(Self { names, needed_fields, written, line: row.line, quotes_all })
     }
 
     pub fn is_unnamed(&self, column: &str) -> bool {

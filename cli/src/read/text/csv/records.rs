@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, Result, bail};
-use memchr::memchr;
+use memchr::{memchr, memchr3};
 
 use crate::read::text::chunks::{count_lines, end_of_lines, first_line_length};
 
@@ -121,7 +121,6 @@ impl<'a> Records<'a> {
             format!("line {line}: a quote is never closed; if quotes are text, pass --no-quotes")
         })?;
         let text = &self.text[self.position + 1..end];
-        self.line += count_lines(text.as_bytes());
         self.position = end + 1;
         while bytes
             .get(self.position)
@@ -136,7 +135,11 @@ impl<'a> Records<'a> {
                  a field as two, or pass --no-quotes or another --delimiter"
             );
         }
-        Ok(if text.contains('"') { text.replace("\"\"", "\"").into() } else { text.into() })
+        if memchr3(b'"', b'\n', b'\r', text.as_bytes()).is_none() {
+            return Ok(text.into());
+        }
+        self.line += count_lines(text.as_bytes());
+        Ok(text.replace("\"\"", "\"").into())
     }
 
     fn skip_padding(&mut self) {
