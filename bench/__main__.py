@@ -4,6 +4,7 @@ import argparse
 import logging
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from bench import compare, generate, options, report, tables, workload
@@ -49,6 +50,7 @@ def arguments() -> argparse.Namespace:
         add("--draws", type=positive, default=20, help="one with placeholders: the median of these")
         add("--memory", action="store_true", help="also measure each engine's peak memory")
         add("--stream", action="store_true", help="for large results: call StreamQuery")
+        add("--restarted", action="store_true", help="time each query as an engine's first")
         options.add_shared(mode, ["duckdb", "clickhouse", *(["questdb"] if mode is hits else [])])
     return parser.parse_args()
 
@@ -77,7 +79,7 @@ def chosen_queries(args: argparse.Namespace) -> list[workload.Template]:
 def main() -> bool:
     """Print the report, and say whether Tamis answered everything rightly."""
     args = arguments()
-    settings = options.settings(args, stream=args.stream)
+    settings = replace(options.settings(args, stream=args.stream), restarted=args.restarted)
     # A misspelt switch should fail now, not after a long load.
     tamis_api.diagnostics(settings.diagnostics)
     templates = chosen_queries(args)

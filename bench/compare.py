@@ -1,7 +1,7 @@
 """Takes each engine in turn through loading, timing and checking."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bench import measure
 from bench.check.judge import Judge
@@ -55,7 +55,11 @@ def run(engine: Engine, plans: list[Plan], judge: Judge, *, reload: bool, memory
     try:
         results.loaded = in_fresh_process(engine.ensure_loaded, again=reload)
         log.info("timing %s", engine.name)
-        outcomes = in_fresh_process(measure.time_queries, engine, plans)
+        batches = [plans]
+        if engine.settings.restarted:
+            batches = [[replace(plan, warm_up=[], timed=plan.timed[:1])] for plan in plans]
+        timed = [in_fresh_process(measure.time_queries, engine, batch) for batch in batches]
+        outcomes = [outcome for batch in timed for outcome in batch]
         if memory:
             log.info("sampling the memory of %s", engine.name)
             results.footprint = in_fresh_process(measure.footprint, engine, plans)
@@ -70,7 +74,7 @@ def run(engine: Engine, plans: list[Plan], judge: Judge, *, reload: bool, memory
 def _outcome(query: Plan, answers: list[Answer] | EngineError, judge: Judge) -> Timing | Failure:
     if isinstance(answers, EngineError):
         return Failure("error", str(answers))
-    for sql, answer in zip(query.timed, answers, strict=True):
+    for sql, answer in zip(query.timed[: len(answers)], answers, strict=True):
         if fault := judge.fault(sql, answer.rows):
             return Failure("wrong", f"{fault}, in: {sql}")
     by_time = sorted(answers, key=lambda answer: answer.seconds)

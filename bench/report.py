@@ -24,6 +24,7 @@ STATS = {
     "Scan ms": ("scan_micros", 1000),
     "Merge ms": ("merge_micros", 1000),
     "Broker ms": ("total_micros", 1000),
+    "Broker CPU ms": ("broker_cpu_micros", 1000),
     "Exchanged KiB": ("bytes_exchanged", 1024),
     "Peak MiB": ("peak_memory_bytes", MIB),
     "Spilled MiB": ("bytes_spilled", MIB),

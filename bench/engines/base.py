@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Settings:
-    """The command line's choices. All but `work` and `stream` concern Tamis alone."""
+    """The command line's choices. All but `work` and the last two concern Tamis alone."""
 
     work: Path
     tamis: Path
@@ -34,6 +34,8 @@ class Settings:
     diagnostics: tuple[str, ...] = ()
     # Results are large, so fetch them in the way that suits those.
     stream: bool = False
+    # Each query is timed once, as the first of a fresh process.
+    restarted: bool = False
 
 
 @dataclass(frozen=True)

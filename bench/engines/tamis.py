@@ -88,6 +88,7 @@ class TamisSession(Session):
 
     def call(self, request: api.Message, *, stream: bool) -> Answer:
         """Time a request, which may have parameters."""
+        cpu_before = self._broker_cpu_micros()
         start = time.perf_counter()
         try:
             if stream:
@@ -101,7 +102,12 @@ class TamisSession(Session):
         seconds = time.perf_counter() - start
         stats = replies[-1].stats
         counts = {field.name: getattr(stats, field.name) for field in stats.DESCRIPTOR.fields}
+        counts["broker_cpu_micros"] = self._broker_cpu_micros() - cpu_before
         return Answer(seconds, rows_of(table), counts)
+
+    def _broker_cpu_micros(self) -> int:
+        # Linux numbers a process's CPU clock like this. /proc would count only whole ticks.
+        return time.clock_gettime_ns(~self._pid << 3 | 2) // 1000
 
     def process_ids(self) -> list[int]:
         """List the launcher, the broker and the servers."""
