@@ -22,10 +22,16 @@ pub fn encode(batch: &RecordBatch) -> Result<Bytes> {
 /// The batches share the memory of `bytes` wherever it is aligned for them. A stream with only a
 /// schema gives one empty batch.
 pub fn decode(bytes: Bytes) -> Result<Vec<RecordBatch>> {
-    let (mut decoder, mut buffer, mut batches) =
-        (StreamDecoder::new(), Buffer::from(bytes), Vec::new());
-    while !buffer.is_empty() {
-        batches.extend(decoder.decode(&mut buffer)?);
+    decode_parts([bytes])
+}
+
+/// Like [`decode`] of the parts put end to end.
+pub fn decode_parts(parts: impl IntoIterator<Item = Bytes>) -> Result<Vec<RecordBatch>> {
+    let (mut decoder, mut batches) = (StreamDecoder::new(), Vec::new());
+    for mut buffer in parts.into_iter().map(Buffer::from) {
+        while !buffer.is_empty() {
+            batches.extend(decoder.decode(&mut buffer)?);
+        }
     }
     decoder.finish()?;
     if batches.is_empty() {

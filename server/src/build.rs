@@ -1,12 +1,13 @@
 //! Turns the rows of a load into segment files in the store.
 
 mod blocks;
+mod columns;
 mod files;
 
 use std::{sync::Arc, time::Duration};
 
 use tamis_aggregate::Reservation;
-use tamis_common::{Allowance, Compute, Error, Result, Spread, catalog::Catalog, ipc, rpc};
+use tamis_common::{Allowance, Compute, Error, Result, Spread, catalog::Catalog, rpc};
 use tamis_proto::internal::{
     BuildOptions, BuildRequest, BuildResponse,
     build_request::Step,
@@ -72,7 +73,8 @@ impl Builder {
             let size_bytes = message.len();
             let block_bytes = BLOCK_COPIES * (size_bytes + pending.size_bytes());
             reserve(&allowance, &mut reservation, block_bytes + FILE_COPIES * files.size_bytes())?;
-            let batches = allowance.call(spread_for(size_bytes), || ipc::decode(message)).await?;
+            let batches =
+                allowance.call(spread_for(size_bytes), || columns::decode(message)).await?;
             missing_rows = missing_rows.saturating_sub(pending.push(batches, size_bytes) as u64);
             while let Some(block) = pending.take(files.room_rows(), missing_rows == 0) {
                 let rows = block.rows;

@@ -2,15 +2,12 @@
 
 use std::collections::VecDeque;
 
-use arrow::{
-    array::{Array, RecordBatch},
-    compute::concat,
-};
+use arrow::array::{Array, RecordBatch};
 use tamis_common::{Allowance, Result};
 use tamis_segment::EncodedColumn;
-use tamis_vector::{Vector, block_rows};
+use tamis_vector::block_rows;
 
-use super::spread_for;
+use super::{columns, spread_for};
 
 /// Rows that are not in a block yet.
 pub struct Pending {
@@ -92,7 +89,7 @@ impl Block {
         let columns = parts[0].num_columns();
         let encode = move |column| {
             let arrays: Vec<&dyn Array> = parts.iter().map(|part| &**part.column(column)).collect();
-            let vector = Vector::from_arrow(&concat(&arrays)?)?;
+            let vector = columns::joined(&arrays)?;
             Ok(EncodedColumn::new(&vector, segment_rows, arrays[0].data_type()))
         };
         allowance.map(spread_for(size_bytes), columns, encode).await
