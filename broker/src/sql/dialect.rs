@@ -53,17 +53,20 @@ fn call<const N: usize>(name: &str, arguments: [Expr; N]) -> Expr {
 /// The planner casts each value of VALUES to its column's type, and a later rule corrects those
 /// casts where they would round. A call keeps the casts that were written out of its sight.
 fn hide_written_casts(body: &mut SetExpr) {
-    fn is_real(value: &Expr) -> bool {
-        use DataType::{Float, Float4, Real};
+    fn is_rounding(value: &Expr) -> bool {
+        use DataType::{Decimal, Float, Float4, Numeric, Real};
         match value {
-            Expr::Nested(value) | Expr::UnaryOp { expr: value, .. } => is_real(value),
-            other => matches!(other, Expr::Cast { data_type: Float(_) | Float4 | Real, .. }),
+            Expr::Nested(value) | Expr::UnaryOp { expr: value, .. } => is_rounding(value),
+            other => matches!(
+                other,
+                Expr::Cast { data_type: Decimal(_) | Float(_) | Float4 | Numeric(_) | Real, .. }
+            ),
         }
     }
     match body {
         SetExpr::Values(values) => {
             let values = values.rows.iter_mut().flat_map(|row| &mut row.content);
-            for value in values.filter(|value| is_real(value)) {
+            for value in values.filter(|value| is_rounding(value)) {
                 *value = call("coalesce", [take(value)]);
             }
         }

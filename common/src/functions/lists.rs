@@ -1,17 +1,23 @@
-//! Searches of one list for another's items, in which NULL matches nothing, and in the forms by
-//! which servers prune.
+//! Searches of lists. They take the types that `=` takes, NULL matches nothing, and their forms are
+//! those by which servers prune.
 
 use std::mem::take;
 
-use arrow::array::Array;
+use arrow::{
+    array::Array,
+    datatypes::{DataType, TimeUnit},
+};
 use datafusion::{
-    common::{Result, tree_node::Transformed},
+    common::{DFSchema, Result, tree_node::Transformed},
     functions_nested::expr_fn::{array_compact, array_has},
-    logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, lit, utils::conjunction},
+    logical_expr::{
+        BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary::comparison_coercion, cast,
+        lit, utils::conjunction,
+    },
     scalar::ScalarValue,
 };
 
-use super::rules::rewrite_parts;
+use super::rules::{input_schema, rewrite_parts};
 
 /// More searches than this cost more than they prune.
 const MOST_SEARCHES: usize = 16;
@@ -21,14 +27,56 @@ pub(super) fn rewrite_node(mut node: LogicalPlan) -> Result<Transformed<LogicalP
         LogicalPlan::Filter(filter) => split_containment(&mut filter.predicate),
         _ => false,
     };
-    let mut rewritten = rewrite_parts(node, |expr| Ok(without_nulls(expr)))?;
+    let schema = input_schema(&node);
+    let mut rewritten = rewrite_parts(node, |mut expr| {
+        let is_coerced = coerce(&mut expr, &schema).is_some();
+        let changed = drop_nulls(&mut expr, &schema) || is_coerced;
+        Ok(Transformed::new_transformed(expr, changed))
+    })?;
     rewritten.transformed |= is_split;
     Ok(rewritten)
 }
 
+pub(super) fn item_type(list: &Expr, schema: &DFSchema) -> Option<DataType> {
+    match list.get_type(schema) {
+        Ok(DataType::List(item)) => Some(item.data_type().clone()),
+        _ => None,
+    }
+}
+
+/// DataFusion would not look for a text among dates, say. `None` if nothing changed.
+fn coerce(expr: &mut Expr, schema: &DFSchema) -> Option<()> {
+    let is_search =
+        matches!(expr, Expr::ScalarFunction(call) if call.name().starts_with("array_has"));
+    if !is_search || expr.get_type(schema).is_ok() {
+        return None;
+    }
+    let Expr::ScalarFunction(call) = expr else { return None };
+    let is_one_value = call.name() == "array_has";
+    let [list, sought] = &mut call.args[..] else { return None };
+    let item = item_type(list, schema)?;
+    let value =
+        if is_one_value { sought.get_type(schema).ok()? } else { item_type(sought, schema)? };
+    let common = match (&item, &value) {
+        // Nanoseconds cannot hold every year.
+        (DataType::Timestamp(unit, zone), other) | (other, DataType::Timestamp(unit, zone))
+            if other.is_string() =>
+        {
+            DataType::Timestamp(TimeUnit::Microsecond.max(*unit), zone.clone())
+        }
+        _ => comparison_coercion(&item, &value)?,
+    };
+    let lists = DataType::new_list(common.clone(), true);
+    if item != common {
+        *list = cast(take(list), lists.clone());
+    }
+    *sought = cast(take(sought), if is_one_value { common } else { lists });
+    Some(())
+}
+
 /// DataFusion finds a NULL item equal to another, so one side loses its own.
-fn without_nulls(mut expr: Expr) -> Transformed<Expr> {
-    let Expr::ScalarFunction(call) = &mut expr else { return Transformed::no(expr) };
+fn drop_nulls(expr: &mut Expr, schema: &DFSchema) -> bool {
+    let Expr::ScalarFunction(call) = expr else { return false };
     let list = match (call.func.name(), &mut call.args[..]) {
         ("array_has_all", [searched, _]) => searched,
         ("array_has_any", [searched, values]) => {
@@ -37,10 +85,12 @@ fn without_nulls(mut expr: Expr) -> Transformed<Expr> {
             }
             values
         }
-        _ => return Transformed::no(expr),
+        _ => return false,
     };
-    *list = array_compact(take(list));
-    Transformed::yes(expr)
+    if list.get_type(schema).is_ok_and(|data_type| data_type.is_nested()) {
+        *list = array_compact(take(list));
+    }
+    true
 }
 
 /// Where NULL is as good as FALSE, `list @> ARRAY[a, b]` is a search for `a` and one for `b`.

@@ -13,7 +13,10 @@ use datafusion::{
     scalar::ScalarValue,
 };
 
-use super::rules::{input_schema, map_outputs, rewrite_parts};
+use super::{
+    lists::item_type,
+    rules::{input_schema, map_outputs, rewrite_parts},
+};
 
 /// A REAL holds every integer that is no further from zero.
 const MAX_REAL_INTEGER: u64 = 1 << f32::MANTISSA_DIGITS;
@@ -73,19 +76,14 @@ pub(super) fn widen_within(expr: &mut Expr, schema: &DFSchema) -> bool {
         Expr::SetComparison(test) => against_rows(&mut test.expr, &test.subquery),
         Expr::ScalarFunction(call) => match (call.func.name(), &mut call.args[..]) {
             ("array_has_any" | "array_has_all", lists) => {
-                let item = |list: &Expr| match list.get_type(schema) {
-                    Ok(DataType::List(item)) => Some(item.data_type().clone()),
-                    _ => None,
-                };
-                let is_mixed = would_round(lists.iter().filter_map(item));
+                let is_mixed = would_round(lists.iter().filter_map(|list| item_type(list, schema)));
                 for list in lists.iter_mut().filter(|_| is_mixed) {
                     *list = cast(take(list), DataType::new_list(DataType::Float64, true));
                 }
                 is_mixed
             }
             ("array_has" | "array_position" | "array_positions", [list, value, ..]) => {
-                let Ok(DataType::List(element)) = list.get_type(schema) else { return false };
-                widen_against(value, schema, Some(element.data_type().clone()))
+                widen_against(value, schema, item_type(list, schema))
             }
             _ => false,
         },
@@ -113,12 +111,11 @@ pub(super) fn widen_results(expr: &mut Expr, schema: &DFSchema) -> bool {
     widen_sides(&mut results, schema)
 }
 
-/// What the planner has cast to the type of a REAL column of VALUES, if that could round it.
+/// What the planner has cast to the type of its column of VALUES, if that could round it.
 fn rounded(value: &Expr) -> Option<&Expr> {
     let Expr::Cast(cast) = value else { return None };
-    let from = cast.expr.get_type(&DFSchema::empty()).ok()?;
-    (*cast.field.data_type() == DataType::Float32 && !from.is_floating() && from.is_numeric())
-        .then_some(&cast.expr)
+    let (from, to) = (cast.expr.get_type(&DFSchema::empty()).ok()?, cast.field.data_type());
+    (!to.is_integer() && would_round([from, to.clone()])).then_some(&cast.expr)
 }
 
 /// Whether it changed `values`.

@@ -27,6 +27,8 @@ pub fn adapt_where(condition: &mut Expr) {
             adapt_where(left);
             adapt_where(right);
         }
+        // This becomes an IN list.
+        Expr::AnyOp { right, .. } if matches!(**right, Expr::Array(_)) => {}
         _ => {
             if let Some((value, list)) = search_of(condition) {
                 *condition = call("array_has", [list, value]);
