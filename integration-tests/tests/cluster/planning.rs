@@ -1,5 +1,7 @@
 //! What the planner pushes down, how it names columns, and where its limits lie.
 
+mod joins;
+
 use tonic::Code;
 
 use crate::harness::{Cluster, Layout, assert_refused, request};
@@ -133,11 +135,15 @@ async fn statements_are_answered_up_to_each_limit_and_refused_past_it() {
             ")".repeat(depth)
         )
     };
+    let all = |depth: usize| {
+        format!("SELECT {}TRUE{}", "(".repeat(depth), " = ALL([TRUE]))".repeat(depth))
+    };
     let find = format!("SELECT {}'a'{}", "position(".repeat(60), ")".repeat(60));
     assert_refused(cluster.run(request(&find)).await, Code::ResourceExhausted, "POSITION");
     for (within, row, past, mention) in [
         (chain(50), "59", chain(200), "levels of operators"),
         (any(300), "1000", any(1100), "operators in one expression"),
+        (all(2), "true", all(40), "ANY and ALL"),
         (ask(8), "9", ask(20), "subqueries"),
         (stack(5), "288", stack(40), "terms"),
         (nest(64), "9", nest(65), "brackets"),
