@@ -1,8 +1,11 @@
-//! Loads and checked queries while processes are killed, stopped, restarted, added and removed.
+//! Changes and checked queries while processes are killed, stopped, restarted, added and removed.
 //!
-//! Each round runs one load and a few streams of queries, and strikes once in their midst. No
-//! answer may be wrong and no acknowledged row lost. A query may fail only if the fault took its
-//! broker or the store. `TAMIS_TEST_CHAOS_FAULTS` sets the number of rounds.
+//! Each round runs an append, a replace or a delete, a compaction and a few streams of queries, and
+//! strikes once in their midst. No answer may be wrong, no acknowledged row lost and no deleted one
+//! back. A call may fail only if the fault took its broker or the store. `TAMIS_TEST_CHAOS_FAULTS`
+//! sets the number of rounds.
+
+mod change;
 
 use std::{
     fs,
@@ -14,19 +17,23 @@ use std::{
     time::Duration,
 };
 
-use arrow::{array::RecordBatch, compute::concat_batches};
+use arrow::array::RecordBatch;
 use rand::{
     Rng, SeedableRng,
     rngs::StdRng,
     seq::{IndexedRandom, SliceRandom},
 };
 use sysinfo::Signal;
-use tamis_proto::v1::{Diagnostics, LoadOptions};
+use tamis_proto::v1::Diagnostics;
 use tokio::time::sleep;
 
-use crate::harness::{
-    Client, Expected, LARGE, LARGE_UNBOUNDED, Layout, Oracle, PLAIN, Ranked, Relayed, data_files,
-    evaluate, eventually, seeds, setting,
+use self::change::Change;
+use crate::{
+    harness::{
+        Client, Expected, LARGE, LARGE_UNBOUNDED, Oracle, PLAIN, Ranked, Relayed, data_files,
+        eventually, seeds, setting,
+    },
+    rewriting::Writer,
 };
 
 const PLACES: usize = 4;
@@ -89,10 +96,6 @@ impl Model {
         }
         Arc::new(Self { rows, answers })
     }
-
-    async fn with(&self, more: &RecordBatch) -> Arc<Self> {
-        Self::new(concat_batches(&more.schema(), [&self.rows, more]).unwrap()).await
-    }
 }
 
 #[derive(Default)]
@@ -118,13 +121,6 @@ async fn ask_all(client: &Client, models: &[Arc<Model>], may_fail: bool, tally: 
     }
 }
 
-async fn random_rows(rng: &mut StdRng) -> RecordBatch {
-    let (salt, rows) = (rng.random_range(1..10_000), rng.random_range(1..200));
-    let v = format!("value * {salt} % 2003 - 1000");
-    evaluate(&format!("SELECT (value * value + {salt}) % 211 AS k, {v} AS v FROM range({rows})"))
-        .await
-}
-
 struct Run {
     rng: StdRng,
     cluster: Relayed,
@@ -135,15 +131,16 @@ struct Run {
 impl Run {
     async fn new(seed: u64) -> Self {
         let mut rng = StdRng::seed_from_u64(seed);
-        let (cluster, rows) = (Relayed::start(3, PLACES).await, random_rows(&mut rng).await);
-        cluster.load("t", Layout::new(5, 10), &rows).await;
+        let cluster = Relayed::start(3, PLACES).await;
+        let rows = change::create(&cluster, &mut rng).await;
         Self { rng, cluster, model: Model::new(rows).await, tally: Tally::default() }
     }
 
     async fn round(&mut self, number: usize, fault: Fault) {
         self.prepare_for(fault).await;
-        let rows = random_rows(&mut self.rng).await;
-        let models = [self.model.clone(), self.model.with(&rows).await];
+        let change = Change::random(number, &mut self.rng).await;
+        let models =
+            [self.model.clone(), Model::new(change.applied_to(&self.model.rows).await).await];
         let may_fail = matches!(fault, Fault::KillBroker | Fault::LoseStore);
         let is_over = Arc::new(AtomicBool::new(false));
         let callers = [(); CALLERS].map(|()| {
@@ -156,17 +153,17 @@ impl Run {
                 tally
             })
         });
-        let request_id = format!("round {number}");
-        let options = LoadOptions { request_id, ..Layout::new(20, 40).options("t") };
-        let loading = tokio::spawn({
-            let (client, options, rows) = (self.cluster.clone(), options.clone(), rows.clone());
-            async move { client.try_load(options, &rows).await }
+        let changing = tokio::spawn({
+            let (client, change) = (self.cluster.clone(), change.clone());
+            async move {
+                tokio::join!(change.send(&client), async { Writer::new(&client).compact().await })
+            }
         });
 
         // The wait only varies where the fault lands; any length is fair.
         sleep(Duration::from_millis(self.rng.random_range(0..60))).await;
         self.strike(fault).await;
-        let loaded = loading.await.unwrap();
+        let (changed, compacted) = changing.await.unwrap();
         is_over.store(true, Relaxed);
         for caller in callers {
             let tally = caller.await.unwrap();
@@ -174,9 +171,10 @@ impl Run {
             self.tally.failed += tally.failed;
         }
 
-        if let Err(status) = loaded {
-            assert!(may_fail, "the load failed: {status}");
-            self.cluster.try_load(options, &rows).await.unwrap();
+        assert!(may_fail || compacted.is_ok(), "the compaction failed: {compacted:?}");
+        if let Err(status) = changed {
+            assert!(may_fail, "the change failed: {status}");
+            change.send(&self.cluster).await.unwrap();
         }
         let [_, model] = models;
         ask_all(&self.cluster, std::slice::from_ref(&model), false, &mut self.tally).await;

@@ -32,16 +32,15 @@ async fn a_load_that_goes_wrong_loads_nothing() {
         (vec![options.clone()], ""),
         (vec![Step::Commit(false)], ""),
         (vec![Step::ArrowIpc(vec![7; 100].into()), Step::Commit(true)], ""),
-        (vec![rows("SELECT 1 AS stranger").await, Step::Commit(true)], "stranger"),
-        (vec![rows("SELECT 5000000000 AS v").await, Step::Commit(true)], "v"),
-        (vec![rows("SELECT 1.5 AS v").await, Step::Commit(true)], "v"),
+        (vec![rows("SELECT 1 AS extra, 'one' AS v").await, Step::Commit(true)], "column v"),
+        (vec![rows("SELECT 1.5 AS v").await, Step::Commit(true)], "column v"),
     ] {
         let steps = [options.clone(), good.clone()].into_iter().chain(ending.clone());
         let status =
             cluster.load_steps(stream::iter(steps)).await.expect_err(&format!("{ending:?}"));
         assert!(matches!(status.code(), Code::InvalidArgument | Code::Cancelled), "{status}");
         assert!(status.message().contains(mention), "`{mention}` is missing from: {status}");
-        assert_eq!(cluster.lines("SELECT COUNT(*) FROM t").await, ["1"], "{ending:?}");
+        assert_eq!(cluster.lines("SELECT * FROM t").await, ["1"], "{ending:?}");
     }
     let headless = cluster.load_steps(stream::iter([good, Step::Commit(true)])).await;
     assert_refused(headless, Code::InvalidArgument, "options");
@@ -73,9 +72,9 @@ async fn unfit_names_and_types_are_refused() {
         assert_refused(load(table, "SELECT 1 AS v").await, Code::InvalidArgument, "name");
     }
     assert_refused(
-        load("t", "SELECT 1 AS v, [1] AS nested").await,
+        load("t", "SELECT 1 AS v, INTERVAL '1' MONTH AS span").await,
         Code::InvalidArgument,
-        "nested",
+        "span",
     );
     assert!(cluster.lines("SHOW TABLES").await.is_empty());
 }
