@@ -151,12 +151,13 @@ impl Proposal {
 
     /// The table's columns and settings afterwards.
     fn definition(&self, latest: &Snapshot) -> Result<(Vec<Column>, Settings)> {
+        // The history period decides how long a drop can be undone, so it outlasts the drop.
+        let fresh =
+            Settings { history_seconds: latest.settings.history_seconds, ..Settings::default() };
         if self.operation == Operation::Drop {
-            // The history period decides how long the drop can be undone.
-            let history_seconds = latest.settings.history_seconds;
-            return Ok((Vec::new(), Settings { history_seconds, ..Settings::default() }));
+            return Ok((Vec::new(), fresh));
         }
-        let before = if latest.exists() { latest.settings.clone() } else { Settings::default() };
+        let before = if latest.exists() { latest.settings.clone() } else { fresh };
         let is_fixed = before.fixed_columns && self.operation != Operation::Alter;
         let starts_over =
             matches!((self.operation, &self.remove), (Operation::Replace, Removal::All));

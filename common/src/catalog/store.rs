@@ -2,7 +2,9 @@
 
 mod connect;
 
-use std::{error::Error as StdError, io, iter, ops::Range, path::PathBuf, sync::Arc};
+use std::{
+    error::Error as StdError, io, iter, ops::Range, path::PathBuf, sync::Arc, time::Duration,
+};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
@@ -19,6 +21,9 @@ use crate::{Error, Result};
 /// One request gets only a fraction of a link's speed, so a download asks for several parts at once.
 const PART_BYTES: u64 = 4 << 20;
 const PARTS_AT_ONCE: usize = 4;
+/// The pause doubles, and so waits about a second in all for a write that is under way.
+const CREATE_PAUSE: Duration = Duration::from_millis(20);
+const CREATE_ATTEMPTS: u32 = 6;
 
 pub struct Store {
     pub(super) objects: Arc<dyn ObjectStore>,
@@ -116,14 +121,19 @@ impl Store {
 
     /// Writes an object durably and whole, unless another has the path. Says whether it did.
     pub async fn create(&self, path: &Path, bytes: Bytes) -> Result<bool> {
-        match self.objects.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await {
-            Ok(_) => Ok(true),
-            // A store that retries a request can collide with its own first attempt.
-            Err(object_store::Error::AlreadyExists { .. }) => {
-                Ok(self.read(path).await? == Some(bytes))
+        for attempt in 0..CREATE_ATTEMPTS {
+            match self.objects.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await {
+                Ok(_) => return Ok(true),
+                // A store that retries a request can collide with its own first attempt.
+                Err(object_store::Error::AlreadyExists { .. }) => match self.read(path).await? {
+                    Some(found) => return Ok(found == bytes),
+                    // The write that is in the way has not finished, and may be this very one.
+                    None => tokio::time::sleep(CREATE_PAUSE * (1 << attempt)).await,
+                },
+                Err(error) => return Err(failure("write", path, &error)),
             }
-            Err(error) => Err(failure("write", path, &error)),
         }
+        Err(Error::Unavailable(format!("a write of {path} in the store does not finish")))
     }
 
     pub async fn delete(&self, path: &Path) -> Result<()> {

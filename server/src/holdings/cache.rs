@@ -6,7 +6,9 @@
 
 mod ledger;
 
-use std::{collections::HashMap, fs, io, ops::Range, path::PathBuf, pin::pin, sync::Arc};
+use std::{
+    collections::HashMap, fs, io, ops::Range, path::PathBuf, pin::pin, sync::Arc, time::Duration,
+};
 
 use bytes::Bytes;
 use futures::{
@@ -28,6 +30,8 @@ use super::{REQUESTS_AT_ONCE, file::unreadable, folder::Folder};
 
 /// Enough to decrypt what a fast link brings.
 const THREADS: usize = 2;
+/// A copy from before a restart that nothing uses may hold rows that have been deleted since.
+const UNCLAIMED_FOR: Duration = Duration::from_hours(24);
 /// Downloads under way hold no more than this, which bounds their buffers in memory too.
 const ARRIVING_BYTES: u64 = 256 << 20;
 
@@ -85,6 +89,11 @@ impl DiskCache {
         let cache = Arc::new(Self { limit_bytes, store, runtime, ledger, fetches, arriving });
         metrics().cache_bytes.follow(&cache, |cache| cache.ledger.taken_bytes());
         metrics().cache_limit_bytes.follow(&cache, |cache| cache.limit_bytes);
+        let swept = cache.clone();
+        cache.runtime.spawn(async move {
+            tokio::time::sleep(UNCLAIMED_FOR).await;
+            spawn_blocking(move || swept.ledger.remove_unverified());
+        });
         Ok(cache)
     }
 

@@ -47,6 +47,16 @@ async fn failing_each_call_of_a_load_leaves_the_table_whole() {
 }
 
 #[tokio::test]
+async fn a_write_that_cannot_be_read_back_is_not_taken_for_another_writers() {
+    let (catalog, faults) = Fixture::in_memory().open_faulty().await;
+    let (store, bytes) = (catalog.store(), bytes::Bytes::from("mine"));
+    faults.fail(0..3, Fault::Obstructed);
+    assert!(store.create(&"soon".into(), bytes.clone()).await.unwrap());
+    faults.fail(0..1000, Fault::Obstructed);
+    assert!(matches!(store.create(&"never".into(), bytes).await, Err(Error::Unavailable(_))));
+}
+
+#[tokio::test]
 async fn an_aborted_load_deletes_its_files() {
     let fixture = Fixture::new();
     let staged = stage(&*fixture.open().await, &[1, 2]).await.unwrap();

@@ -28,6 +28,8 @@ pub enum Fault {
     Unanswered,
     /// A write takes effect, is retried, and meets itself.
     Repeated,
+    /// A write is refused because of another that is under way, and never lands.
+    Obstructed,
     DiskFull,
 }
 
@@ -67,6 +69,9 @@ impl Faults {
             Fault::DiskFull if is_due && is_write => Err(failure(io::ErrorKind::StorageFull)),
             Fault::Repeated if is_due && is_write => {
                 call.await.and(Err(Error::AlreadyExists { path: String::new(), source: "".into() }))
+            }
+            Fault::Obstructed if is_due && is_write => {
+                Err(Error::AlreadyExists { path: String::new(), source: "".into() })
             }
             _ => call.await,
         }

@@ -74,12 +74,14 @@ async fn a_name_starts_afresh_after_a_drop_and_the_old_table_can_still_come_back
     let first = || LoadOptions { request_id: "first".into(), ..from_stream(0) };
     load(&cluster, "1", LoadOptions { segment_rows: 7, ..first() }).await.unwrap();
     assert_eq!(cluster.lines(VALUES).await, ["1"]);
+    run(broker, "alter t --history-period 90d").unwrap();
     run(broker, "drop t").unwrap();
     assert_fails(run(broker, "drop t"), "NOT_FOUND");
 
     assert!(!load(&cluster, "'text'", first()).await.unwrap().already_loaded);
     assert_eq!(cluster.lines(VALUES).await, ["text"]);
     assert_eq!(json_of(broker, "describe t")["settings"]["segment_rows"], json!(null));
+    assert_eq!(json_of(broker, "describe t")["settings"]["history_seconds"], 90 * 86_400);
 
     run(broker, "restore t 1").unwrap();
     assert!(load(&cluster, "1", with_id("first")).await.unwrap().already_loaded);

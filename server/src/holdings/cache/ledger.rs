@@ -98,6 +98,12 @@ impl Ledger {
         self.unlink(&mut self.queue.lock(), name);
     }
 
+    pub fn remove_unverified(&self) {
+        let copies = self.copies.iter().filter(|copy| !copy.is_verified);
+        let names: Vec<String> = copies.map(|copy| copy.key().clone()).collect();
+        names.iter().for_each(|name| self.remove(name));
+    }
+
     /// A copy that is larger than the limit gets the whole cache, until the next one comes.
     pub fn make_room(&self, disk_bytes: u64) -> Room<'_> {
         let mut queue = self.queue.lock();
