@@ -3,9 +3,9 @@
 mod block;
 mod keys;
 mod prune;
+mod source;
 
 use std::{
-    ops::ControlFlow,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -29,10 +29,10 @@ pub use block::Block;
 use keys::Keys;
 pub use prune::Morsel;
 use prune::{Filters, Pruner};
+use source::Source;
 
-/// Up to this many probes of files' filters are quicker than a hand-over to the pool.
-const INLINE_PROBES: usize = 2 << 10;
-/// The same for rows that need only kernels. A general expression could take any time.
+/// Up to this many rows that need only kernels are quicker than a hand-over to the pool. A general
+/// expression could take any time.
 const INLINE_ROWS: usize = 128 << 10;
 
 pub struct Scan {
@@ -50,86 +50,12 @@ pub struct Scan {
     pass: Pass,
 }
 
-/// What pruning needs.
-struct Source {
-    files: Vec<Arc<HeldFile>>,
-    filter: Bound,
-    /// Stands in for the filter, and rules nothing out, when pruning is switched off.
-    unjudged: Option<Predicate>,
-    probes: usize,
-    filters: Filters,
-    by_min_max: AtomicU64,
-    by_bloom: AtomicU64,
-    /// In files that their filters ruled out before they were fetched.
-    unfetched_segments: u64,
-}
-
 /// What the latest pass over the morsels has done.
 #[derive(Default)]
 struct Pass {
     segments_scanned: AtomicU64,
     segments_summarised: AtomicU64,
     rows_scanned: AtomicU64,
-}
-
-impl Source {
-    /// Whether no file could make a thread wait for the store.
-    fn is_local(&self) -> bool {
-        self.files.iter().all(|file| file.is_local())
-    }
-
-    fn prune<T>(
-        &self,
-        allowance: &Allowance,
-        file: u32,
-        prune: impl FnOnce(&mut Pruner<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let predicate = self.unjudged.as_ref().unwrap_or(&self.filter.predicate);
-        let mut pruner =
-            Pruner::new(predicate, self.filters, &allowance.control, &self.files[file as usize])?;
-        let result = prune(&mut pruner);
-        self.by_min_max.fetch_add(pruner.pruned.by_min_max, Relaxed);
-        self.by_bloom.fetch_add(pruner.pruned.by_bloom, Relaxed);
-        result
-    }
-
-    /// With `to_segments` false, morsels are whole blocks.
-    async fn morsels(
-        self: Arc<Self>,
-        allowance: &Allowance,
-        diagnostics: &Diagnostics,
-        to_segments: bool,
-    ) -> Result<Vec<Morsel>> {
-        /// Enough steps to share out evenly, and few enough that tiny files cost little each.
-        const STEPS: usize = 256;
-        let may_inline = !diagnostics.assume_large && (self.probes == 0 || self.is_local());
-        let spread = match self.files.len().saturating_mul(self.probes) {
-            probes if probes <= INLINE_PROBES && may_inline => Spread::Inline,
-            _ if diagnostics.serial_pruning => Spread::Serial,
-            _ => Spread::Parallel,
-        };
-        let (count, worker) = (self.files.len(), allowance.clone());
-        let files_per_step = count.div_ceil(STEPS).max(1);
-        let step = move |morsels: &mut Option<Vec<Morsel>>, step: usize| {
-            let morsels = morsels.get_or_insert_default();
-            for file in (step * files_per_step..count).take(files_per_step) {
-                self.prune(&worker, file as u32, |pruner| {
-                    let known = morsels.len();
-                    pruner.blocks(file as u32, to_segments, morsels)?;
-                    if !to_segments {
-                        return Ok(());
-                    }
-                    morsels[known..].iter_mut().try_for_each(|morsel| pruner.segments(morsel))
-                })?;
-            }
-            Ok(ControlFlow::Continue(()))
-        };
-        let mut morsels =
-            allowance.for_each(spread, count.div_ceil(files_per_step), step).await?.concat();
-        morsels.retain(|morsel| morsel.segments.some != 0);
-        morsels.sort_by_key(|morsel| morsel.file);
-        Ok(morsels)
-    }
 }
 
 impl Scan {
@@ -141,28 +67,7 @@ impl Scan {
         files: Vec<Arc<HeldFile>>,
     ) -> Result<Self> {
         let started = Instant::now();
-        let unjudged = diagnostics.no_pruning.then_some(Predicate::Opaque(0));
-        let judged = unjudged.as_ref().unwrap_or(&filter.predicate);
-        let (files, unfetched_segments) = holdings::sift(files, judged, &allowance).await?;
-        let probes = judged.probes();
-        if probes > 0 {
-            holdings::fetch(&files).await?;
-        }
-        let filters = match probes {
-            0 => Filters::None,
-            _ if diagnostics.flat_filters => Filters::SegmentsOnly,
-            _ => Filters::Tiered,
-        };
-        let source = Arc::new(Source {
-            filters,
-            files,
-            filter,
-            unjudged,
-            probes,
-            by_min_max: 0.into(),
-            by_bloom: unfetched_segments.into(),
-            unfetched_segments,
-        });
+        let source = Arc::new(Source::new(files, filter, &allowance, &diagnostics).await?);
         // A LIMIT may spare most blocks a look at their segments.
         let to_segments = !program.has_row_limit();
         let morsels = source.clone().morsels(&allowance, &diagnostics, to_segments).await?;
