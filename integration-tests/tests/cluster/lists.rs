@@ -35,6 +35,7 @@ async fn searches_read_only_the_segments_that_hold_the_value() {
         ("tags && ARRAY['s1', 's12', NULL]", vec![], 2),
         ("ARRAY['s1', 's12'] && tags", vec![], 2),
         ("tags && $1", vec![texts(&["s1", "s2", "s3"])], 3),
+        ("tags && $1", vec![texts(&[])], 0),
         ("array_has_any(tags, $1)", vec![texts(&["s7"])], 1),
         ("tags @> ARRAY['all', 's5']", vec![], 1),
         ("tags @> $1", vec![texts(&["all", "s6"])], 1),

@@ -2,9 +2,12 @@
 
 mod joins;
 
+use tamis_proto::v1::{
+    DropRequest, LoadOptions, load_options::Replace, table_service_client::TableServiceClient,
+};
 use tonic::Code;
 
-use crate::harness::{Cluster, Layout, assert_refused, request};
+use crate::harness::{Cluster, Layout, assert_refused, evaluate, request};
 
 async fn start() -> Cluster {
     let cluster = Cluster::start(2);
@@ -67,6 +70,26 @@ async fn a_cached_plan_reads_the_clock_anew() {
     {
         assert_ne!(cluster.lines(sql).await, cluster.lines(sql).await, "{sql}");
     }
+}
+
+#[tokio::test]
+async fn a_cached_plan_follows_new_columns_a_replace_and_a_drop() {
+    let (cluster, sql) = (Cluster::start(1), "SELECT * FROM t WHERE a > 0 ORDER BY a");
+    cluster.load_sql("t", Layout::default(), "SELECT CAST(1 AS INT) AS a").await;
+    assert_eq!(cluster.lines(sql).await, ["1"]);
+    cluster.load_sql("t", Layout::default(), "SELECT 5000000000 AS a, 'x' AS b").await;
+    assert_eq!(cluster.lines(sql).await, ["1 NULL", "5000000000 x"]);
+
+    let replace = Some(Replace::ReplaceAll(true));
+    let options = LoadOptions { replace, ..Layout::default().options("t") };
+    cluster.try_load(options, &evaluate("SELECT 'y' AS b, 0.5 AS a").await).await.unwrap();
+    assert_eq!(cluster.lines(sql).await, ["y 0.5"]);
+
+    let mut tables = TableServiceClient::new(cluster.channel());
+    tables.drop(DropRequest { table: "t".into(), expected_version: None }).await.unwrap();
+    assert_refused(cluster.run(request(sql)).await, Code::NotFound, "no table");
+    cluster.load_sql("t", Layout::default(), "SELECT 7 AS a").await;
+    assert_eq!(cluster.lines(sql).await, ["7"]);
 }
 
 #[tokio::test]

@@ -60,7 +60,12 @@ impl Scope<'_> {
 
     /// A value of a type that servers can group and aggregate.
     pub fn key(&self, expr: &Expr) -> Option<internal::Expr> {
-        tamis_vector::Kind::of(&self.type_of(expr)?).ok()?;
+        let data_type = self.type_of(expr)?;
+        // Servers tell lists apart by their bytes, in which the two zeros differ.
+        if matches!(&data_type, DataType::List(item) if item.data_type().is_floating()) {
+            return None;
+        }
+        tamis_vector::Kind::of(&data_type).ok()?;
         self.value(expr)
     }
 
