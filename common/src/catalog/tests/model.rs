@@ -183,7 +183,7 @@ async fn race(seed: u64) -> [usize; 3] {
         }
         let collector = rng.random_bool(0.04).then(|| catalogs.choose(&mut rng).unwrap());
         let collect = join_all(collector.map(|catalog| catalog.collect_as_of(in_days(8))));
-        let run = join_all(racers.into_iter().map(async |((change, proposal), catalog)| {
+        let run = join_all(racers.into_iter().map(|((change, proposal), catalog)| async move {
             (submit(&catalog, &change, proposal).await, change)
         }));
         let (mut outcomes, collected) = tokio::join!(run, collect);
