@@ -11,6 +11,7 @@ mod pieces;
 mod pipeline;
 mod send;
 mod sort;
+mod unpack;
 
 #[cfg(test)]
 mod tests;
@@ -34,12 +35,14 @@ use tamis_common::{
 };
 use tamis_proto::v1::{LoadOptions, LoadResponse, TableSettings, load_options::Replace};
 
-use self::{columns::Columns, periods::Moment, send::Builders};
 pub use self::{
+    columns::Columns,
     layout::Layout,
     periods::{Clock, moment_of},
     pipeline::{Destination, Pipeline},
+    unpack::unpacked_bytes,
 };
+use self::{periods::Moment, send::Builders};
 use crate::{
     api::Caller,
     cluster::Cluster,
@@ -124,7 +127,7 @@ impl Load<'_> {
     async fn run(&self, mut input: BoxStream<'static, Result<Rows>>) -> Result<LoadResponse> {
         let LoadOptions { table, source, .. } = self.options;
         let mut lost: Option<(Error, Option<u64>)> = None;
-        let mut attempts_left = MAX_ATTEMPTS;
+        let (mut attempts_left, mut began_at) = (MAX_ATTEMPTS, None);
         loop {
             let target = self.loader.catalog.begin_load(table, self.request_id(), source.as_ref());
             let target = target.await?;
@@ -132,6 +135,8 @@ impl Load<'_> {
                 return Ok(repeated(version));
             }
             let latest = target.latest.as_deref();
+            // That of the first attempt, so that no later one outlives a drop of the table.
+            began_at = began_at.or(latest.map(|latest| latest.version));
             let schema_version = latest.map(|latest| latest.schema_version);
             if let Some((conflict, before)) = lost.take()
                 && (latest.is_none() || before == schema_version)
@@ -147,7 +152,7 @@ impl Load<'_> {
                 pipeline.push(rows).await?;
             }
             attempts_left -= 1;
-            match (self.land(latest, pipeline).await, only_message) {
+            match (self.land(began_at, pipeline).await, only_message) {
                 (Err(conflict @ Error::Conflict(_)), Some(rows)) if attempts_left > 0 => {
                     input = stream::iter([Ok(rows)]).boxed();
                     lost = Some((conflict, schema_version));
@@ -169,7 +174,7 @@ impl Load<'_> {
         to
     }
 
-    async fn land(&self, began: Option<&Snapshot>, pipeline: Pipeline<'_>) -> Result<LoadResponse> {
+    async fn land(&self, began_at: Option<u64>, pipeline: Pipeline<'_>) -> Result<LoadResponse> {
         let LoadOptions { table, source, replace, expected_version, .. } = self.options;
         let clock = pipeline.clock();
         let (schema, files) = pipeline.finish().await?;
@@ -182,7 +187,7 @@ impl Load<'_> {
             request_id: self.request_id().map(str::to_owned),
             source: source.clone(),
             expected_version: *expected_version,
-            began_at: began.map(|began| began.version),
+            began_at,
             ..Proposal::new(operation, schema, files)
         };
         let landed = if let Some((range, clock)) = self.range.as_ref().zip(clock) {

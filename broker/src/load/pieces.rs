@@ -11,6 +11,8 @@ use arrow::{
 use bytes::Bytes;
 use tamis_common::Result;
 
+use super::unpack::MARKER;
+
 /// Stays in a core's cache while it is converted and copied, and is done in a few milliseconds.
 const PIECE_BYTES: usize = 2 << 20;
 /// What a server holds for a value apart from its text: a word, or an offset.
@@ -44,7 +46,9 @@ pub fn head(batch: &RecordBatch) -> RecordBatch {
 pub fn is_piece(batch: &RecordBatch, message: &Bytes) -> bool {
     let size = |column: &ArrayRef| column.to_data().get_slice_memory_size().ok();
     let unpacked_bytes: Option<usize> = batch.columns().iter().map(size).sum();
-    message.len() <= PIECE_BYTES && unpacked_bytes.is_some_and(|bytes| bytes <= message.len())
+    message.starts_with(&MARKER)
+        && message.len() <= PIECE_BYTES
+        && unpacked_bytes.is_some_and(|bytes| bytes <= message.len())
 }
 
 /// A complete IPC stream, made with one copy and no spare capacity, since a job keeps it.

@@ -11,7 +11,6 @@ use bytes::Bytes;
 use tamis_common::{
     Allowance, Error, Result, Spread,
     catalog::{Settings, Snapshot, Staged, column_index},
-    ipc,
 };
 use tamis_proto::v1::TableSettings;
 
@@ -24,6 +23,7 @@ use super::{
     periods::{Clock, Moment},
     pieces::{self, Piece},
     sort::Order,
+    unpack::Unpacker,
 };
 
 /// What the files are for.
@@ -74,18 +74,23 @@ impl<'a> Pipeline<'a> {
     }
 
     pub async fn push(&mut self, rows: Rows) -> Result<()> {
-        let (batches, mut message) = match rows {
-            Rows::Batch(batch) => (vec![batch], None),
-            Rows::Ipc(message) => {
-                let batches = self.decode(message.clone()).await?;
-                let may_forward = batches.len() == 1;
-                (batches, may_forward.then_some(message))
-            }
+        let message = match rows {
+            Rows::Batch(batch) => return self.push_batch(batch, None).await,
+            Rows::Ipc(message) => message,
         };
-        for batch in batches {
-            self.push_batch(batch, message.take()).await?;
+        let (mut unpacker, mut whole) =
+            (Unpacker::new(message.clone(), self.allowance), Some(message));
+        loop {
+            let batch;
+            (unpacker, batch) = self.unpack(unpacker).await?;
+            let is_last = unpacker.is_at_end();
+            if let Some(batch) = batch {
+                self.push_batch(batch, whole.take().filter(|_| is_last)).await?;
+            }
+            if is_last {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     /// Known from the first message on, if the table has a time column.
@@ -101,16 +106,15 @@ impl<'a> Pipeline<'a> {
         Ok((self.to.columns.schema, arranger.finish().await?))
     }
 
-    async fn decode(&self, message: Bytes) -> Result<Vec<RecordBatch>> {
-        let not_arrow = |cause: &str| {
-            Error::Invalid(format!("arrow_ipc is not a complete Arrow IPC stream: {cause}"))
-        };
-        match self.allowance.call(Spread::Serial, || ipc::decode(message)).await {
+    async fn unpack(&self, mut unpacker: Unpacker) -> Result<(Unpacker, Option<RecordBatch>)> {
+        let unpack = move || unpacker.next_batch().map(|batch| (unpacker, batch));
+        self.allowance.call(Spread::Serial, unpack).await.map_err(|error| match error {
             // Arrow panics on some malformed input.
-            Err(Error::Invalid(cause) | Error::Internal(cause)) => Err(not_arrow(&cause)),
-            Ok(batches) if batches.is_empty() => Err(not_arrow("it has no schema")),
-            decoded => decoded,
-        }
+            Error::Invalid(cause) | Error::Internal(cause) => {
+                Error::Invalid(format!("arrow_ipc is not a complete Arrow IPC stream: {cause}"))
+            }
+            other => other,
+        })
     }
 
     /// `message` holds exactly `sent`.

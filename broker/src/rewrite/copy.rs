@@ -8,6 +8,7 @@ use futures::{
     stream::{self, BoxStream, FuturesOrdered},
 };
 use roaring::RoaringBitmap;
+use tamis_aggregate::batch_bytes;
 use tamis_common::{
     Allowance, Error, Result,
     catalog::{Snapshot, Staged},
@@ -26,7 +27,7 @@ const ATTEMPTS: usize = 3;
 const FILES_READ_AHEAD: usize = 8;
 /// Only a file within both limits is read ahead, since its rows wait in memory.
 const TINY_FILE_ROWS: u64 = 4096;
-const TINY_FILE_BYTES: u64 = 128 << 10;
+const TINY_DECODED_BYTES: usize = 1 << 20;
 /// Picking a file out of a snapshot takes time for each of the others, so it is done in two steps.
 const FILES_PER_PART: usize = 256;
 
@@ -76,16 +77,19 @@ impl<'a> Copier<'a> {
     ) -> Result<Staged> {
         let mut pipeline = Pipeline::new(self.loader, &self.query.allowance, to);
         let files: Vec<u32> = source.live().iter().collect();
+        // A file's stored size does not tell its decoded one, so each tiny file widens this by one.
+        let mut window = 1;
         for files in files.chunks(FILES_PER_PART) {
             let part = source.only(&files.iter().collect());
             let (mut unread, mut reads) = (files.iter(), FuturesOrdered::new());
             loop {
-                while reads.len() < FILES_READ_AHEAD
+                while reads.len() < window
                     && let Some(&file) = unread.next()
                 {
                     reads.push_back(self.read(&part, file, rows));
                 }
-                let Some(mut batches) = reads.try_next().await? else { break };
+                let Some((mut batches, is_tiny)) = reads.try_next().await? else { break };
+                window = if is_tiny { FILES_READ_AHEAD.min(window + 1) } else { 1 };
                 while let Some(batch) = batches.try_next().await? {
                     pipeline.push(Rows::Batch(batch)).await?;
                 }
@@ -94,18 +98,36 @@ impl<'a> Copier<'a> {
         Ok(pipeline.finish().await?.1)
     }
 
-    /// One file at a time, since servers that share a scan mix their rows.
+    /// One file at a time, since servers that share a scan mix their rows. Says whether the file is
+    /// tiny, and so has been read. The scan of another starts only when it is polled.
     async fn read(
         &self,
         part: &Snapshot,
         file: u32,
         rows: Selection<'_>,
-    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let batches = self.scan(Arc::new(part.only(&RoaringBitmap::from([file]))), rows).await?;
-        if part.file(file).rows > TINY_FILE_ROWS || part.file(file).bytes > TINY_FILE_BYTES {
-            return Ok(batches);
+    ) -> Result<(BoxStream<'static, Result<RecordBatch>>, bool)> {
+        let source = Arc::new(part.only(&RoaringBitmap::from([file])));
+        if source.rows() <= TINY_FILE_ROWS
+            && source.bytes() <= TINY_DECODED_BYTES as u64
+            && let Some(batches) = collect_if_tiny(self.scan(source.clone(), rows).await?).await?
+        {
+            return Ok((stream::iter(batches).map(Ok).boxed(), true));
         }
-        let batches: Vec<_> = batches.try_collect().await?;
-        Ok(stream::iter(batches).map(Ok).boxed())
+        Ok((self.scan(source, rows).await?, false))
     }
+}
+
+/// Gives a larger scan up, since one that is left waiting holds memory here and on its server.
+async fn collect_if_tiny(
+    mut scan: BoxStream<'static, Result<RecordBatch>>,
+) -> Result<Option<Vec<RecordBatch>>> {
+    let (mut batches, mut bytes) = (Vec::new(), 0);
+    while let Some(batch) = scan.try_next().await? {
+        bytes += batch_bytes(&batch)?;
+        if bytes > TINY_DECODED_BYTES {
+            return Ok(None);
+        }
+        batches.push(batch);
+    }
+    Ok(Some(batches))
 }

@@ -3,6 +3,7 @@
 mod columns;
 mod ingest;
 mod layout;
+mod memory;
 mod races;
 mod removal;
 mod upkeep;

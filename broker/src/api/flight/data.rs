@@ -94,13 +94,24 @@ pub fn portable_type(data_type: &DataType) -> DataType {
     }
 }
 
+/// Refuses a compressed batch that would unpack to more than a message may hold.
+fn within_limit(message: FlightData) -> Result<FlightData, tonic::Status> {
+    // The decoder reports a header that is malformed.
+    if let Ok(header) = arrow::ipc::root_as_message(&message.data_header) {
+        crate::load::unpacked_bytes(header, &message.data_body)?;
+    }
+    Ok(message)
+}
+
 /// Splits an upload into what it is for and its rows.
 pub async fn receive(mut upload: Streaming<FlightData>) -> Result<(FlightDescriptor, Batches)> {
     let mut first = upload.message().await?.unwrap_or_default();
     let descriptor = first.flight_descriptor.take().ok_or_else(|| {
         Error::Invalid("the upload is empty, or does not start with a command".into())
     })?;
-    let messages = stream::iter([Ok(first)]).chain(upload).map_err(FlightError::from);
+    let messages = stream::iter([Ok(first)]).chain(upload);
+    let messages =
+        messages.and_then(|message| ready(within_limit(message))).map_err(FlightError::from);
     let messages = messages.try_filter(|message| ready(!message.data_header.is_empty()));
     let malformed = |cause: &str| Error::Invalid(format!("the upload is not valid Arrow: {cause}"));
     // Arrow's reader panics on some lengths that do not fit their message.

@@ -1,11 +1,12 @@
 //! Deletes and replaces take out exactly their rows, and rewrite only the files that they must.
 
-use futures::future::join_all;
-use tamis_proto::v1::{LoadOptions, load_options::Replace};
+use futures::{channel::mpsc, future::join_all};
+use tamis_common::ipc;
+use tamis_proto::v1::{DropRequest, LoadOptions, load_options::Replace, load_request::Step};
 use tonic::Code;
 
-use super::{Writer, at_hour, daily, plain, replacing};
-use crate::harness::{Cluster, Layout, assert_refused};
+use super::{TableServiceClient, Writer, at_hour, daily, plain, replacing};
+use crate::harness::{Cluster, Layout, assert_refused, data_files, evaluate, eventually};
 
 #[tokio::test]
 async fn a_delete_rewrites_only_files_with_rows_of_both_kinds() {
@@ -112,4 +113,27 @@ async fn racing_replaces_of_an_empty_range_leave_the_rows_of_one() {
         broker.lines("SELECT job, COUNT(*) FROM t GROUP BY job").await,
         [format!("{last} 3")]
     );
+}
+
+#[tokio::test]
+async fn a_replace_does_not_outlive_a_drop_of_its_table() {
+    let cluster = Cluster::start(1);
+    let writer = Writer::new(&cluster);
+    writer.append("SELECT 1 AS v").await;
+    let options = LoadOptions { replace: Some(Replace::ReplaceAll(true)), file_rows: 1, ..plain() };
+    let rows = ipc::encode(&evaluate("SELECT 10 AS v").await).unwrap();
+    let (steps, sent) = mpsc::unbounded();
+    let interfere = async {
+        steps.unbounded_send(Step::Options(options)).unwrap();
+        steps.unbounded_send(Step::ArrowIpc(rows)).unwrap();
+        eventually("the load has begun", async || data_files(cluster.store.path()).len() > 1).await;
+        let drop = DropRequest { table: "t".into(), expected_version: None };
+        TableServiceClient::drop(&mut writer.0.clone(), drop).await.unwrap();
+        writer.append("SELECT 100 AS v").await;
+        steps.unbounded_send(Step::Commit(true)).unwrap();
+        steps.close_channel();
+    };
+    let (outcome, ()) = tokio::join!(cluster.load_steps(sent), interfere);
+    assert_refused(outcome, Code::Aborted, "dropped");
+    assert_eq!(cluster.lines("SELECT v FROM t").await, ["100"]);
 }
