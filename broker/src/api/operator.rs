@@ -1,10 +1,13 @@
 //! SHOW QUERIES, SHOW SERVERS and KILL, which are about the broker and not about any table.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, iter, mem, sync::Arc};
 
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
 use futures::{StreamExt, stream};
-use tamis_common::{Error, Result};
+use tamis_common::{
+    Error, Result,
+    sql_text::{Scanner, is_word_byte},
+};
 
 use super::{admission::Admission, caller::Grant};
 use crate::{cluster::Cluster, sql::Answer};
@@ -19,7 +22,7 @@ pub enum Command {
 impl Command {
     /// `None` for any other statement.
     pub fn parse(sql: &str) -> Result<Option<Self>> {
-        let mut words = sql.trim_end().trim_end_matches(';').split_ascii_whitespace();
+        let mut words = words(sql);
         let is = |word: &str, keyword| word.eq_ignore_ascii_case(keyword);
         let Some(verb) = words.next() else { return Ok(None) };
         if is(verb, "KILL") {
@@ -60,6 +63,24 @@ impl Command {
         let (schema, batches) = (batch.schema(), stream::iter([Ok(batch)]).boxed());
         Ok(Answer { schema, versions: HashMap::new(), plan_micros: 0, batches })
     }
+}
+
+/// The words and marks of a statement, without its comments and closing semicolons. A quote or a
+/// comment that is never closed is a last, empty word.
+fn words(sql: &str) -> impl Iterator<Item = &str> {
+    let (mut scanner, mut word_end, mut has_semicolon) = (Scanner::default(), 0, false);
+    let mut has_ended = false;
+    iter::from_fn(move || {
+        while let Some(at) = scanner.next_code(sql) {
+            let rest = &sql.as_bytes()[at..];
+            has_semicolon |= rest[0] == b';';
+            if at >= word_end && rest[0] != b';' && !rest[0].is_ascii_whitespace() {
+                word_end = at + rest.iter().take_while(|byte| is_word_byte(**byte)).count().max(1);
+                return if has_semicolon { Some(";") } else { sql.get(at..word_end) };
+            }
+        }
+        (scanner.is_open() && !mem::replace(&mut has_ended, true)).then_some("")
+    })
 }
 
 fn queries(admission: &Admission, grant: &Grant) -> Vec<(&'static str, ArrayRef)> {
@@ -104,10 +125,16 @@ mod tests {
         assert_eq!(parse("SHOW SERVERS"), Some(Command::ShowServers));
         assert_eq!(parse("kill 7;"), Some(Command::Kill(7)));
         assert_eq!(parse("KILL QUERY 7"), Some(Command::Kill(7)));
+        assert_eq!(parse("-- c\nSHOW QUERIES"), Some(Command::ShowQueries));
+        assert_eq!(parse("SHOW/* é */SERVERS; -- x"), Some(Command::ShowServers));
+        assert_eq!(parse("KILL 7 -- 8"), Some(Command::Kill(7)));
+        for other in ["-- KILL 7", "SHOW; SERVERS", "SHOW SERVERS; SELECT 1", "SHOW SERVERS /*"] {
+            assert_eq!(parse(other), None);
+        }
         for other in ["", "SHOW TABLES", "SHOW SERVERS now", "SELECT 'KILL 7'"] {
             assert_eq!(parse(other), None);
         }
-        for malformed in ["KILL", "KILL x", "KILL -1", "KILL 1 2"] {
+        for malformed in ["KILL", "KILL x", "KILL -1", "KILL 1 2", "KILL 1/**/2", "KILL '1'"] {
             assert!(Command::parse(malformed).is_err());
         }
     }

@@ -7,6 +7,11 @@ use serde_json::value::RawValue;
 use tamis_common::{Error, Result};
 use tamis_proto::v1::{Value, ValueList, value::Kind};
 
+/// The most digits that a program needs to print a double.
+const DOUBLE_DIGITS: usize = 17;
+/// From here on, a double lacks some integers.
+const DENSE_DOUBLES_END: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+
 pub fn parse_param(json: &str) -> Result<Value> {
     let raw = serde_json::from_str(json).map_err(|_| {
         Error::Invalid("expected JSON, in which text has double quotes: '\"text\"'".into())
@@ -42,9 +47,25 @@ fn scalar(json: &RawValue) -> Result<Value> {
 
 fn number(text: &str) -> Option<Kind> {
     if text.contains(['.', 'e', 'E']) {
-        return text.parse().ok().filter(|float: &f64| float.is_finite()).map(Kind::Float);
+        return text.parse().ok().filter(|float| holds(*float, text)).map(Kind::Float);
     }
     text.parse().map(Kind::Int).or_else(|_| text.parse().map(Kind::Uint)).ok()
+}
+
+/// Whether `text` is an ordinary spelling of `float`, and not a number that was rounded to it.
+fn holds(float: f64, text: &str) -> bool {
+    let digits = significant_digits(text);
+    if digits.len() <= DOUBLE_DIGITS && float.is_normal() && float.abs() < DENSE_DOUBLES_END {
+        return true;
+    }
+    let places = digits.len().saturating_sub(1).min(usize::from(u8::MAX));
+    let printed = [format!("{float:e}"), format!("{float:.places$e}")];
+    float.is_finite() && printed.iter().any(|printed| significant_digits(printed) == digits)
+}
+
+fn significant_digits(number: &str) -> String {
+    let mantissa = number.split(['e', 'E']).next().unwrap_or(number);
+    mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
 }
 
 fn invalid(cause: impl ToString) -> Error {

@@ -25,6 +25,8 @@ use crate::api::gateway::Call;
 const MAX_BODY_BYTES: usize = 16 << 20;
 /// As long as hyper waits for a request's head.
 const BODY_TIME: Duration = Duration::from_secs(30);
+/// Windows programs start a file with it.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Asked {
     pub call: Call,
@@ -54,7 +56,10 @@ pub async fn read(front: &Front, request: Request) -> Result<Asked, Failure> {
         return Err(Error::Invalid("the SQL goes in the body, not in the URL".into()).into());
     }
 
-    let body = receive(body, in_url.timeout()?.unwrap_or(BODY_TIME).min(BODY_TIME)).await?;
+    let mut body = receive(body, in_url.timeout()?.unwrap_or(BODY_TIME).min(BODY_TIME)).await?;
+    if body.starts_with(BYTE_ORDER_MARK) {
+        body.drain(..BYTE_ORDER_MARK.len());
+    }
     let fields = if is_json { Fields::from_json(&body)? } else { Fields::from_sql(body)? };
     let fields = fields.or(in_url);
     let format = fields.format()?.unwrap_or(accepted);

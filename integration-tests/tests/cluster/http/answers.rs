@@ -51,6 +51,16 @@ async fn json_carries_parameters_and_a_version() {
 }
 
 #[tokio::test]
+async fn a_body_may_start_with_a_byte_order_mark() {
+    let cluster = start().await;
+    let address = &cluster.broker.address;
+    let plain = post(address, "", "\u{feff}SELECT 1 AS n");
+    for request in [plain, post_json(address, "\u{feff}{\"sql\": \"SELECT 1 AS n\"}")] {
+        assert_eq!(text(request).await, "[{\"n\":1}]\n");
+    }
+}
+
+#[tokio::test]
 async fn an_answer_of_many_chunks_is_whole() {
     let cluster = start().await;
     let sql = "SELECT v, repeat('x', 30) AS padding FROM t";

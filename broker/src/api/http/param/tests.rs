@@ -27,9 +27,22 @@ fn what_is_no_sql_value_is_refused() {
         ("word", "double quotes"),
         ("[[1]]", "hold a list"),
         ("1e999", "64 bits"),
+        ("1e-999", "64 bits"),
+        ("12345678901234567.89", "pass it as text and cast it"),
+        ("9007199254740993.0", "64 bits"),
+        ("[0.1000000000000000000001]", "64 bits"),
         ("{}", "object"),
         ("[18446744073709551616]", "64 bits"),
     ] {
         assert!(parse_param(text).unwrap_err().to_string().contains(cause), "{text}");
+    }
+}
+
+#[test]
+fn ordinary_floats_pass() {
+    let short = ["-0.0", "0e5", "19.90000000000000000000", "1E23", "5e-324"];
+    let long = ["0.30000000000000004", "3.1415926535897932", "1.7976931348623157e308"];
+    for text in short.into_iter().chain(long).chain(["1.000000000000000056e-01"]) {
+        assert_eq!(parse_param(text).unwrap().kind, Some(Kind::Float(text.parse().unwrap())));
     }
 }
