@@ -5,8 +5,12 @@ mod tests;
 
 use std::io::Write;
 
-use anyhow::{Context, Result};
-use arrow::{array::RecordBatch, datatypes::SchemaRef, ipc::writer::StreamWriter};
+use anyhow::{Context, Result, ensure};
+use arrow::{
+    array::RecordBatch,
+    datatypes::{DataType, IntervalUnit, Schema, SchemaRef},
+    ipc::writer::StreamWriter,
+};
 use clap::ValueEnum;
 use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterProperties};
 use tamis_common::render::{self, Renderer};
@@ -82,6 +86,7 @@ impl<W: Write + Send> Writer<W> {
             Format::Json => Self::Text(destination, renderer(render::Format::Json)),
             Format::Jsonl => Self::Text(destination, renderer(render::Format::JsonLines)),
             Format::Parquet => {
+                check_fits_parquet(&schema)?;
                 let properties = WriterProperties::builder()
                     .set_compression(Compression::SNAPPY)
                     .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
@@ -121,4 +126,19 @@ impl<W: Write + Send> Writer<W> {
         }
         Ok(())
     }
+}
+
+fn check_fits_parquet(schema: &Schema) -> Result<()> {
+    let calendar = DataType::Interval(IntervalUnit::MonthDayNano);
+    for column in schema.fields() {
+        let alone = Schema::new([column.clone()]);
+        ensure!(
+            alone.flattened_fields().iter().all(|field| *field.data_type() != calendar),
+            "column {:?} holds calendar intervals, which Parquet cannot. Select \
+             arrow_cast(value, 'Duration(ns)') if they have no months or days, or else \
+             CAST(value AS TEXT)",
+            column.name()
+        );
+    }
+    Ok(())
 }

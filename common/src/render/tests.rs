@@ -1,8 +1,11 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, Float64Array, ListArray, StringArray, TimestampSecondArray, UInt64Array},
-    datatypes::Int32Type,
+    array::{
+        ArrayRef, Float64Array, IntervalMonthDayNanoArray, ListArray, StringArray,
+        TimestampSecondArray, UInt64Array,
+    },
+    datatypes::{Int32Type, IntervalMonthDayNano},
 };
 
 use super::*;
@@ -77,4 +80,21 @@ fn columns_of_one_name_get_a_key_each() {
     let columns = [("a", column(1)), ("a", column(2)), ("a_2", column(3))];
     let batch = RecordBatch::try_from_iter(columns).unwrap();
     assert_eq!(rendered(Format::JsonLines, &batch).unwrap(), "{\"a\":1,\"a_3\":2,\"a_2\":3}\n");
+}
+
+#[test]
+fn computed_intervals_are_in_iso_8601() {
+    for (months, days, nanoseconds, text) in [
+        (0, 0, 0, "P0D"),
+        (0, 0, 90_000_000_000, "PT90S"),
+        (0, -1, -1_500_000_000, "-P1DT1.5S"),
+        (14, 0, 0, "P14M"),
+        (1, -2, -1, "P1M-2DT-0.000000001S"),
+    ] {
+        let interval = IntervalMonthDayNano::new(months, days, nanoseconds);
+        let column: ArrayRef = Arc::new(IntervalMonthDayNanoArray::from(vec![interval]));
+        let batch = RecordBatch::try_from_iter([("i", column)]).unwrap();
+        assert_eq!(rendered(Format::Csv, &batch).unwrap(), format!("i\n{text}\n"));
+        assert_eq!(rendered(Format::Json, &batch).unwrap(), format!("[{{\"i\":\"{text}\"}}]\n"));
+    }
 }

@@ -3,7 +3,7 @@
 use arrow::{
     array::{Array, ArrayRef, AsArray, Int64Array, StringArray, StringBuilder},
     compute::{cast, kernels::cmp::gt_eq, nullif},
-    datatypes::{DataType, TimeUnit},
+    datatypes::{DataType, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit},
     error::ArrowError,
     util::display::{ArrayFormatter, FormatOptions},
 };
@@ -28,6 +28,11 @@ pub fn to_text(column: &ArrayRef) -> Result<StringArray> {
 }
 
 pub fn scalars_to_text(column: &dyn Array) -> Result<StringArray, ArrowError> {
+    if let DataType::Interval(_) = column.data_type() {
+        let intervals = cast(column, &DataType::Interval(IntervalUnit::MonthDayNano))?;
+        let intervals = intervals.as_primitive::<IntervalMonthDayNanoType>().iter();
+        return Ok(intervals.map(|interval| interval.map(interval_to_text)).collect());
+    }
     let formatter = ArrayFormatter::try_new(column, &FormatOptions::new())?;
     let in_utc = old_times_in_utc(column)?;
     let nulls = column.logical_nulls();
@@ -43,6 +48,28 @@ pub fn scalars_to_text(column: &dyn Array) -> Result<StringArray, ArrowError> {
         }
     }
     Ok(texts.finish())
+}
+
+/// ISO 8601, as Arrow writes a duration. Parts of opposite signs each have their own.
+fn interval_to_text(interval: IntervalMonthDayNano) -> String {
+    let parts = [interval.months.into(), interval.days.into(), interval.nanoseconds];
+    if parts == [0; 3] {
+        return "P0D".into();
+    }
+    let (start, sign) = if parts.iter().all(|part| *part <= 0) { ("-P", -1) } else { ("P", 1) };
+    let [months, days, nanoseconds] = parts.map(|part| sign * i128::from(part));
+    let mut text = start.to_owned();
+    for (count, unit) in [(months, 'M'), (days, 'D')] {
+        if count != 0 {
+            text += &format!("{count}{unit}");
+        }
+    }
+    if nanoseconds != 0 {
+        let (minus, length) = (if nanoseconds < 0 { "-" } else { "" }, nanoseconds.abs());
+        let seconds = format!("{}.{:09}", length / 1_000_000_000, length % 1_000_000_000);
+        text += &format!("T{minus}{}S", seconds.trim_end_matches('0').trim_end_matches('.'));
+    }
+    text
 }
 
 /// The text of the timestamps whose zone may have had an offset with seconds, which ISO 8601 would

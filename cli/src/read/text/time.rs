@@ -101,15 +101,26 @@ fn time_of_day(text: &str) -> Option<NaiveTime> {
     TIME_FORMATS.into_iter().find_map(|format| NaiveTime::parse_from_str(text, format).ok())
 }
 
-/// Nanoseconds, from ISO 8601 in seconds as exports write it: `PT90.5S`, `-PT1S` or `P0D`.
+/// Nanoseconds, from ISO 8601: `PT90.5S` or `-P1DT2H`. A day has 24 hours, and a month no length.
 pub fn parse_duration(text: &str) -> Option<i128> {
     let (sign, length) = text.strip_prefix('-').map_or((1, text), |length| (-1, length));
-    let seconds =
-        if length == "P0D" { "0" } else { length.strip_prefix("PT")?.strip_suffix('S')? };
-    Some(
-        sign * Number::parse(seconds)?
-            .decimal(DECIMAL128_MAX_PRECISION, NANOSECOND_DIGITS as i8)?,
-    )
+    let length =
+        length.strip_prefix('P').filter(|length| length.ends_with(['D', 'H', 'M', 'S']))?;
+    let (days, time) = length.split_once('T').unwrap_or((length, ""));
+    let time = sum_of_units(time, &[('H', 3600), ('M', 60), ('S', 1)])?;
+    sum_of_units(days, &[('D', 86_400)])?.checked_add(time)?.checked_mul(sign)
+}
+
+/// Nanoseconds. `units` has the letter and the seconds of each, in the order in which they stand.
+fn sum_of_units(mut text: &str, units: &[(char, i128)]) -> Option<i128> {
+    let mut sum = 0_i128;
+    for (letter, seconds) in units {
+        let Some((count, rest)) = text.split_once(*letter) else { continue };
+        let count =
+            Number::parse(count)?.decimal(DECIMAL128_MAX_PRECISION, NANOSECOND_DIGITS as i8)?;
+        (sum, text) = (sum.checked_add(count.checked_mul(*seconds)?)?, rest);
+    }
+    text.is_empty().then_some(sum)
 }
 
 /// Since 1970.
