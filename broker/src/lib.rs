@@ -20,11 +20,12 @@ use tamis_common::{
 };
 use tamis_proto::v1::{query_service_server, table_service_server};
 
+use crate::{api::Gateway, cluster::Cluster, load::Loader, sql::Engine, tables::Tables};
 pub use crate::{
     api::{Access, parse_param},
+    load::Columns as TableColumns,
     sql::{parse_type, type_name},
 };
-use crate::{api::Gateway, cluster::Cluster, load::Loader, sql::Engine, tables::Tables};
 
 pub struct Config {
     pub store: String,

@@ -165,3 +165,9 @@ fn parse_bytes(text: &str) -> Result<usize> {
     ensure!(bytes > 0, "must be more than 0");
     Ok(usize::try_from(bytes)?)
 }
+
+pub fn parse_seconds(text: &str) -> Result<u64> {
+    let length = humantime::parse_duration(text)?;
+    ensure!(length.subsec_nanos() == 0, "must be a whole number of seconds");
+    Ok(length.as_secs())
+}

@@ -3,6 +3,7 @@
 mod args;
 
 use std::{
+    future,
     path::PathBuf,
     pin::pin,
     time::{Duration, Instant},
@@ -15,7 +16,7 @@ use arrow::{
 };
 use futures::TryStreamExt;
 use indicatif::{HumanBytes, ProgressBar};
-use tamis_broker::type_name;
+use tamis_broker::{TableColumns, type_name};
 use tamis_proto::v1::{DescribeRequest, LoadOptions, load_options::Replace};
 use tokio::time;
 
@@ -38,9 +39,21 @@ pub async fn run(args: LoadArgs) -> Result<()> {
     if !args.dry_run {
         return files(&client, options, args.files, args.reading).await;
     }
-    let (prepared, _, progress) = prepare(&client, &options, &args.files, args.reading).await?;
+    let files = Files::open(&args.files, args.reading).await?;
+    let table = existing_table(&client, &options).await?;
+    let (prepared, progress) = prepare(files, &options, table.as_ref()).await?;
     progress.suspend(|| print_columns(&prepared.schema, None));
-    let add_rows = |rows, batch: RecordBatch| async move { Ok(rows + batch.num_rows() as u64) };
+    let mut columns = table.map_or_else(TableColumns::none, |table| TableColumns {
+        schema: table.schema,
+        are_fixed: table.is_fixed,
+    });
+    // The broker's own check, so that a dry run refuses what a load would.
+    let add_rows = |rows, batch: RecordBatch| {
+        future::ready(columns.conform(&batch).map_err(anyhow::Error::from).map(|batch| {
+            columns.schema = batch.schema();
+            rows + batch.num_rows() as u64
+        }))
+    };
     let rows = reporting(&progress, in_parallel(prepared.parts, 1).try_fold(0, add_rows)).await?;
     say(format_args!("would load {} into {}", count(rows, "row"), options.table));
     Ok(())
@@ -54,7 +67,9 @@ pub async fn files(
     reading: ReadOptions,
 ) -> Result<()> {
     let started = Instant::now();
-    let (prepared, table, progress) = prepare(client, &options, &paths, reading).await?;
+    let files = Files::open(&paths, reading).await?;
+    let table = if files.has_text() { existing_table(client, &options).await? } else { None };
+    let (prepared, progress) = prepare(files, &options, table.as_ref()).await?;
     progress.suspend(|| print_columns(&prepared.schema, table.as_ref()));
     parts(client, options, prepared.parts, &progress, started).await
 }
@@ -88,26 +103,23 @@ pub async fn parts(
     Ok(())
 }
 
-/// Opens the files and settles their types. The bar is the one that their parts advance.
+/// Settles the files' types. The bar is the one that their parts advance.
 async fn prepare(
-    client: &Client,
+    files: Files,
     options: &LoadOptions,
-    paths: &[PathBuf],
-    reading: ReadOptions,
-) -> Result<(Prepared, Option<ExistingTable>, ProgressBar)> {
-    let files = Files::open(paths, reading).await?;
-    let table = if files.has_text() { existing_table(client, options).await? } else { None };
+    table: Option<&ExistingTable>,
+) -> Result<(Prepared, ProgressBar)> {
     let progress =
         progress_bar(format!("finding the types of {}", options.table), files.size_bytes())?;
-    let prepared = files.prepare(table.as_ref(), &progress);
+    let prepared = files.prepare(table, &progress);
     let prepared = until_done(&progress, prepared).await?;
     progress.suspend(|| print_notes(&prepared.notes));
     progress.set_position(0);
     progress.set_message(format!("loading {}", options.table));
-    Ok((prepared, table, progress))
+    Ok((prepared, progress))
 }
 
-/// The table whose columns the load's text must fit.
+/// The table whose columns the load must fit.
 async fn existing_table(client: &Client, options: &LoadOptions) -> Result<Option<ExistingTable>> {
     let Some(schema) = client.table_schema(&options.table).await? else { return Ok(None) };
     let request = DescribeRequest { table: options.table.clone(), measure: false };

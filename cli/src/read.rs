@@ -83,10 +83,15 @@ impl Files {
     /// Finds the types, which advances `progress` by the size of the text files. Reading the parts
     /// then advances it by the size of all files.
     pub async fn prepare(
-        self,
+        mut self,
         table: Option<&ExistingTable>,
         progress: &ProgressBar,
     ) -> Result<Prepared> {
+        for file in &mut self.files {
+            if let Contents::Text(text) = &mut file.contents {
+                *text = text.settle_delimiter(table)?;
+            }
+        }
         let surveys = self.survey(progress).await?;
         let Self { files, options, mut notes } = self;
         let columns = Arc::new(Columns::settle(&files, surveys, table, &options, &mut notes)?);

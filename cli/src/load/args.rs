@@ -6,7 +6,10 @@ use anyhow::{Result, ensure};
 use clap::{Args, builder::BoolishValueParser, value_parser};
 use tamis_proto::v1::{LoadOptions, SourceOffset, TimeRange, load_options::Replace};
 
-use crate::{args::Connection, read::ReadOptions};
+use crate::{
+    args::{Connection, parse_seconds},
+    read::ReadOptions,
+};
 
 const EXAMPLES: &str = "Examples:
   tamis load trips trips.parquet --sort-by pickup
@@ -45,7 +48,7 @@ struct Layout {
     #[arg(long, env = "TAMIS_TIME_COLUMN", value_name = "COLUMN")]
     time_column: Option<String>,
     /// The length of a period, such as 1h or 7d [default: 1d]
-    #[arg(long, env = "TAMIS_PERIOD", value_name = "TIME", value_parser = parse_seconds)]
+    #[arg(long, env = "TAMIS_PERIOD", value_name = "TIME", value_parser = parse_period)]
     period: Option<u64>,
     /// Rows per segment, the unit of pruning [default: 65536]
     #[arg(long, env = "TAMIS_SEGMENT_ROWS", value_name = "N")]
@@ -112,11 +115,8 @@ impl LoadArgs {
     }
 }
 
-fn parse_seconds(text: &str) -> Result<u64> {
-    let duration = humantime::parse_duration(text)?;
-    ensure!(
-        duration.as_secs() > 0 && duration.subsec_nanos() == 0,
-        "must be whole seconds, at least 1s"
-    );
-    Ok(duration.as_secs())
+fn parse_period(text: &str) -> Result<u64> {
+    let seconds = parse_seconds(text)?;
+    ensure!(seconds > 0, "must be at least 1s");
+    Ok(seconds)
 }

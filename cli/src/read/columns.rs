@@ -36,11 +36,13 @@ impl ExistingTable {
     }
 }
 
+#[derive(Clone)]
 pub struct Column {
     pub name: String,
     pub data_type: DataType,
     /// Whether `--type` set the type.
     pub is_declared: bool,
+    pub is_in_table: bool,
     /// The spelling that the column's dates were found to have, other than ISO 8601.
     pub date_format: Option<&'static DateFormat>,
 }
@@ -207,7 +209,8 @@ impl Draft {
             Some(observed) => observed.settle(&self.name, given, declared.is_some(), notes)?,
             None => (given.unwrap_or(DataType::Null), None),
         };
-        Ok(Column { name: self.name, data_type, is_declared: declared.is_some(), date_format })
+        let (is_declared, is_in_table) = (declared.is_some(), in_table.is_some());
+        Ok(Column { name: self.name, data_type, is_declared, is_in_table, date_format })
     }
 
     fn type_in_files(&self) -> Result<Option<DataType>> {

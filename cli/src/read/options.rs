@@ -42,6 +42,9 @@ pub struct ReadOptions {
     /// Lines to pass over at the top of each text file, such as a title
     #[arg(long, env = "TAMIS_SKIP_ROWS", value_name = "N")]
     pub skip_rows: Option<usize>,
+    /// Rows to pass over at the end of each CSV file, such as totals; 0 loads those as data
+    #[arg(long, env = "TAMIS_SKIP_LAST_ROWS", value_name = "N")]
+    pub skip_last_rows: Option<usize>,
     /// Pass over CSV rows whose fields are all empty, instead of loading them as NULLs
     #[arg(long, env = "TAMIS_SKIP_EMPTY_ROWS", value_parser = BoolishValueParser::new())]
     pub skip_empty_rows: bool,

@@ -12,9 +12,9 @@ mod observed;
 mod survey;
 mod time;
 
-use std::{io::Read, sync::Arc};
+use std::{io::Read, iter, sync::Arc};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 
 #[cfg(test)]
@@ -46,6 +46,8 @@ pub struct TextFile {
     /// Where the rows begin.
     start: Start,
     options: Arc<ReadOptions>,
+    /// The same file, read with each other delimiter that fits it.
+    rivals: Vec<Arc<Self>>,
 }
 
 enum Syntax {
@@ -67,12 +69,50 @@ impl TextFile {
         options: &Arc<ReadOptions>,
     ) -> Result<Self> {
         let mut start = Start::of(head, options.skip_rows.unwrap_or(0));
-        let head = chunks::head_text(head, start)?;
+        let text = chunks::head_text(head, start)?;
         let syntax = match format {
-            InputFormat::Json => Syntax::Json(Json::open(head, &mut start)),
-            _ => Syntax::Csv(Csv::open(head, format == InputFormat::Tsv, &mut start, options)?),
+            InputFormat::Json => Syntax::Json(Json::open(text, &mut start)),
+            _ => Syntax::Csv(Csv::open(text, format == InputFormat::Tsv, &mut start, options)?),
         };
-        Ok(Self { name: name.clone(), syntax, start, options: options.clone() })
+        let mut file = Self {
+            name: name.clone(),
+            syntax,
+            start,
+            options: options.clone(),
+            rivals: Vec::new(),
+        };
+        for delimiter in file.csv().map(|csv| csv.rivals.clone()).unwrap_or_default() {
+            let options = ReadOptions { delimiter: Some(delimiter), ..ReadOptions::clone(options) };
+            file.rivals.push(Arc::new(Self::open(name, format, head, &Arc::new(options))?));
+        }
+        Ok(file)
+    }
+
+    /// Where several delimiters fit, takes the one that gives the table's columns, or else stops.
+    pub fn settle_delimiter(self: &Arc<Self>, table: Option<&ExistingTable>) -> Result<Arc<Self>> {
+        if self.rivals.is_empty() {
+            return Ok(self.clone());
+        }
+        let readings =
+            || iter::once(self).chain(&self.rivals).filter_map(|file| Some((file, file.csv()?)));
+        let is_known = |name: &String| table.is_some_and(|table| table.type_of(name).is_some());
+        let mut known = readings().filter(|(_, csv)| csv.header.names.iter().all(is_known));
+        if let (Some((file, _)), None) = (known.next(), known.next()) {
+            return Ok(file.clone());
+        }
+        let flag = |csv: &Csv| format!("--delimiter {:?}", char::from(csv.dialect.delimiter));
+        bail!(
+            "{}: more than one delimiter splits the rows evenly. Pass {}",
+            self.name,
+            Vec::from_iter(readings().map(|(_, csv)| flag(csv))).join(" or ")
+        )
+    }
+
+    fn csv(&self) -> Option<&Csv> {
+        match &self.syntax {
+            Syntax::Csv(csv) => Some(csv),
+            Syntax::Json(_) => None,
+        }
     }
 
     pub fn surveys(self: &Arc<Self>, input: impl Read, emit: Emit<Producer<Survey>>) -> Result<()> {
@@ -89,8 +129,11 @@ impl TextFile {
         table: Option<&ExistingTable>,
         notes: &mut Vec<String>,
     ) -> Result<()> {
-        let Syntax::Csv(csv) = &self.syntax else { return Ok(()) };
+        let Some(csv) = self.csv() else { return Ok(()) };
         csv.header.check_is_no_data(table, &self.options)?;
+        if let (Some(row), None) = (&survey.last_row, self.options.skip_last_rows) {
+            row.check_is_data(&survey.columns, &self.options)?;
+        }
         // Spreadsheets end each row with as many delimiters as the widest one needs.
         let is_stray = |name: &str, observed: &Observed| {
             csv.header.is_unnamed(name) && self.options.wants(name) && observed.is_empty()
@@ -114,11 +157,15 @@ impl TextFile {
     }
 
     fn each_chunk(&self, input: impl Read, emit: Emit<Chunk>) -> Result<()> {
-        let end_of_rows = |bytes: &[u8]| match &self.syntax {
-            Syntax::Csv(csv) => csv.dialect.end_of_rows(bytes),
-            Syntax::Json(json) => json.end_of_rows(bytes),
-        };
-        chunks::cut(input, self.start, end_of_rows, emit)
+        match &self.syntax {
+            Syntax::Csv(csv) => {
+                let end_of_rows = |bytes: &[u8]| csv.dialect.end_of_rows(bytes);
+                chunks::cut_with_long_tail(input, self.start, end_of_rows, emit)
+            }
+            Syntax::Json(json) => {
+                chunks::cut(input, self.start, |bytes| json.end_of_rows(bytes), emit)
+            }
+        }
     }
 
     fn cells<'a>(&self, chunk: &'a Chunk) -> Result<Cells<'a>> {
@@ -133,7 +180,7 @@ impl TextFile {
     }
 
     fn survey(&self, chunk: &Chunk) -> Result<Survey> {
-        let Cells { columns, lines, empty_rows } = self.cells(chunk)?;
+        let Cells { columns, lines, empty_rows, last_row } = self.cells(chunk)?;
         let (points_may_group, quotes_all) = match &self.syntax {
             // Semicolons separate fields where commas precede fractions.
             Syntax::Csv(csv) => (csv.dialect.delimiter == b';', csv.header.quotes_all),
@@ -142,7 +189,7 @@ impl TextFile {
         let (file, options) = (&self.name, &*self.options);
         let observer = Observer { file, lines: &lines, options, points_may_group, quotes_all };
         let columns = columns.into_iter().map(|(name, cells)| (name, observer.observe(&cells)));
-        Ok(Survey { columns: columns.collect(), empty_rows })
+        Ok(Survey { columns: columns.collect(), empty_rows, last_row })
     }
 
     fn convert(&self, chunk: &Chunk, columns: &FileColumns, emit: Emit<RecordBatch>) -> Result<()> {

@@ -1,10 +1,10 @@
 //! The flags of `tamis table`. The doc comments here are the `--help` text.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand, builder::BoolishValueParser};
 use tamis_proto::v1::{ColumnDefinition, TableSettings};
 
-use crate::args::Connection;
+use crate::args::{Connection, parse_seconds};
 
 #[derive(Subcommand)]
 pub enum TableCommand {
@@ -167,10 +167,4 @@ fn parse_column(text: &str) -> Result<ColumnDefinition> {
     let (name, data_type) =
         text.rsplit_once('=').context("expected NAME=TYPE, such as id=BIGINT")?;
     Ok(ColumnDefinition { name: name.to_owned(), r#type: data_type.to_owned() })
-}
-
-fn parse_seconds(text: &str) -> Result<u64> {
-    let length = humantime::parse_duration(text)?;
-    ensure!(length.subsec_nanos() == 0, "must be a whole number of seconds");
-    Ok(length.as_secs())
 }

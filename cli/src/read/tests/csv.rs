@@ -142,3 +142,48 @@ fn rows_and_lines_stay_right_across_chunks() {
         assert_fails(csv(&text, &["--type", "n=BIGINT"]), refusal);
     }
 }
+
+#[test]
+fn two_delimiters_that_both_fit_need_something_to_settle_them() {
+    let text = "Name, Vorname;Betrag, EUR\nMeier, Hans;1,50\nKurz, Eva;2,75\n";
+    assert_fails(csv(text, &[]), "Pass --delimiter ';' or --delimiter ','");
+    let load = csv(text, &["--decimal-mark", "comma"]).unwrap();
+    assert_eq!(load.values("Betrag, EUR"), ["1.5", "2.75"]);
+    assert_eq!(csv("a,b|c\nx,y|z\n", &["--delimiter", "|"]).unwrap().names(), ["a,b", "c"]);
+    assert_eq!(csv("a,\"b;c\"\nx,\"y;z\"\n", &[]).unwrap().names(), ["a", "b;c"]);
+    assert_eq!(csv("x,y,z;w\n", &["--names", "a,b"]).unwrap().values("b"), ["w"]);
+
+    for names in [["a,b", "c"], ["a", "b;c"]] {
+        let fields = names.map(|name| Field::new(name, DataType::Utf8, true));
+        let table = ExistingTable { schema: Schema::new(fields.to_vec()).into(), is_fixed: false };
+        let load = read_into(&[("t.csv", b"a,b;c\nx,y;z\n")], &[], Some(table));
+        assert_eq!(load.unwrap().names(), names);
+    }
+}
+
+#[test]
+fn a_last_row_of_totals_stops_the_load() {
+    let start = "name,land,n\nx,de,4\ny,fr,6.5\n";
+    for last in ["Total,,99\n\n", "SUM:,all,10.50", "\"Grand total\",,\n,,\n"] {
+        let text = format!("{start}{last}");
+        assert_fails(csv(&text, &[]), "line 4: the last row");
+        let with = |count| csv(&text, &["--skip-last-rows", count, "--skip-empty-rows"]);
+        assert_eq!(with("1").unwrap().rows, csv(start, &[]).unwrap().rows);
+        assert_eq!(with("0").unwrap().rows.num_rows(), 3);
+        assert_fails(with("4"), "more rows than the file has");
+    }
+    assert_fails(csv("name,price\nx,$1\ny,$2\nTotals,$3\n", &[]), "--skip-last-rows 1");
+    for data in ["Total,fr,7\n", "Total,,1\nz,it,2\n"] {
+        assert!(csv(&format!("{start}{data}"), &[]).unwrap().values("name")[2] == "Total");
+    }
+}
+
+#[test]
+fn the_last_rows_are_found_across_chunks() {
+    // These rows fill two chunks but for 1,024 bytes, so the remark ends in a third.
+    let rows = format!("{},1\n", "x".repeat(1021)).repeat(text::CHUNK_BYTES / 512 - 1);
+    let text = format!("name,n\n{rows}Total,4095\n");
+    assert_fails(csv(&text, &[]), "line 4097: the last row");
+    let text = format!("{text}{}\n", "remark ".repeat(200));
+    assert_eq!(csv(&text, &["--skip-last-rows", "2"]).unwrap().values("n"), ["1"; 4095]);
+}

@@ -131,6 +131,8 @@ fn an_append_parses_by_the_types_of_the_table() {
         ("2024-02-29", "TIMESTAMP(0)", "2024-02-29T00:00:00"),
         ("1:05 PM", "TIME", "13:05:00"),
         ("-PT1.5S", "INTERVAL", "-PT1.5S"),
+        ("P1DT1H1M1S", "INTERVAL", "PT90061S"),
+        ("P0D", "INTERVAL", "P0D"),
         ("\\x00fF", "BYTEA", "00ff"),
         ("[1, null]", "SMALLINT[]", "[1,null]"),
     ] {
@@ -161,7 +163,34 @@ fn an_append_refuses_what_the_table_cannot_hold() {
         ("9999-12-31", "TIMESTAMP(9)"),
         ("2024-02-29 10:00:00+01:00", "TIMESTAMP"),
         ("abc", "BYTEA"),
+        ("P1M", "INTERVAL"),
+        ("PT", "INTERVAL"),
     ] {
         assert_fails(append(value, type_name, true), "t.csv: line 2: column \"a\"");
+    }
+}
+
+#[test]
+fn an_append_reads_a_code_as_a_number_only_if_told_to() {
+    for (value, type_name, number) in
+        [("+4930123", "BIGINT", "4930123"), ("12E3", "BIGINT", "12000"), ("+49", "DOUBLE", "49.0")]
+    {
+        let flag = format!("a={type_name}");
+        assert_fails(append(value, type_name, false), &format!("--type {flag} reads it"));
+        assert_eq!(column(&[value], &["--type", &flag]).unwrap().values("a"), [number]);
+    }
+    let json = read_into(&[("t.json", br#"{"a":12E3}"#)], &[], table_of("BIGINT", false));
+    assert_eq!(json.unwrap().values("a"), ["12000"]);
+    assert_fails(append("19.90", "BIGINT", false), "into a new table");
+}
+
+#[test]
+fn three_places_among_integers_may_be_thousands() {
+    for file in [("t.tsv", b"a\tb\n12.000\tx\n".as_slice()), ("t.csv", b"a,b\n12.000,x\n")] {
+        let append = |flags| read_into(&[file], flags, table_of("BIGINT", false));
+        assert_fails(append(&[]), "--decimal-mark");
+        assert_eq!(append(&["--decimal-mark", "comma"]).unwrap().values("a"), ["12000"]);
+        assert_eq!(append(&["--decimal-mark", "point"]).unwrap().values("a"), ["12"]);
+        assert_eq!(read(&[file], &[]).unwrap().values("a"), ["12.0"]);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use super::survey::EmptyRows;
+use super::{csv::LabelledRow, survey::EmptyRows};
 
 /// Enough of a value to find it in its line.
 const MAX_SHOWN_CHARS: usize = 60;
@@ -51,6 +51,8 @@ pub struct Cells<'a> {
     /// The line on which each row starts.
     pub lines: Vec<u64>,
     pub empty_rows: EmptyRows,
+    /// The file's last row, if it may hold totals.
+    pub last_row: Option<LabelledRow>,
 }
 
 impl<'a> Cells<'a> {

@@ -126,3 +126,23 @@ pub fn end_of_lines(bytes: &[u8]) -> Option<usize> {
     let last_return = || memrchr(b'\r', bytes.split_last()?.1);
     memrchr(b'\n', bytes).or_else(last_return).map(|ending| ending + 1)
 }
+
+/// As `cut`, but the last chunk is joined to the one before, so that it holds the file's last rows.
+pub fn cut_with_long_tail(
+    input: impl Read,
+    start: Start,
+    end_of_rows: impl Fn(&[u8]) -> usize,
+    emit: Emit<Chunk>,
+) -> Result<()> {
+    let mut held: Option<Chunk> = None;
+    cut(input, start, end_of_rows, &mut |mut chunk| {
+        if !chunk.is_last {
+            return held.replace(chunk).map_or(Ok(()), &mut *emit);
+        }
+        if let Some(mut before) = held.take() {
+            before.bytes.append(&mut chunk.bytes);
+            chunk = Chunk { is_last: true, ..before };
+        }
+        emit(chunk)
+    })
+}

@@ -1,6 +1,6 @@
 //! Parses cells into their column's type, refusing any value that would change.
 
-use std::{ops::Range, str::FromStr, sync::Arc};
+use std::{ops::Range, slice, str::FromStr, sync::Arc};
 
 use arrow::{
     array::{
@@ -20,7 +20,7 @@ use tamis_broker::type_name;
 
 use super::{
     cells::{Cell, Form, shown},
-    infer::null_advice,
+    infer::{flag, null_advice},
     json,
     number::{self, Fit, Float, Number},
     observed::{looks_missing, parse_boolean},
@@ -146,6 +146,13 @@ impl Converter<'_> {
             && Moment::parse(cell.text.trim_ascii(), []).is_none()
         {
             "; --date-format tells how dates are spelled".to_owned()
+        } else if self.fits_if_declared(cell) {
+            let flag = flag("--type", name, &type_name(data_type));
+            format!(" as it is written; {flag} reads it as a number of that type")
+        } else if self.column.is_in_table && !self.column.is_declared {
+            ". An append cannot change that type: correct the value, or load all the rows into a \
+             new table, where --type chooses the type"
+                .to_owned()
         } else {
             String::new()
         };
@@ -153,6 +160,12 @@ impl Converter<'_> {
             "column {name:?} has type {}, which cannot hold {value}{advice}",
             type_name(data_type)
         )
+    }
+
+    fn fits_if_declared(&self, cell: &Cell) -> bool {
+        let column = &Column { is_declared: true, ..self.column.clone() };
+        let declared = Converter { column, options: self.options };
+        declared.convert(slice::from_ref(cell), cell.row()..cell.row() + 1).is_ok()
     }
 
     fn convert_to<'c, 'a>(&self, cells: &Sparse<'c, 'a>, to: &DataType) -> Converted<'c, 'a> {
@@ -211,13 +224,15 @@ impl Converter<'_> {
         Ok(Arc::new(ListArray::new(item.clone(), offsets, values, nulls.finish())))
     }
 
-    /// A code such as 007 is a number only if `--type` says so.
+    /// A code such as 007 or +4930123, or 12E3 among integers, is a number only if `--type` says so.
     fn number<T>(&self, text: &str, form: Form, read: impl Fn(&Number) -> Option<T>) -> Option<T> {
         let plain = number::plain(text, self.options.decimal_mark.filter(|_| form.is_csv()))?;
-        read(
-            &Number::parse(&plain)
-                .filter(|number| self.column.is_declared || !number.has_leading_zero())?,
-        )
+        let number = Number::parse(&plain)?;
+        let is_odd_integer = number.has_exponent()
+            && form != Form::Literal
+            && number::holds_only_integers(&self.column.data_type);
+        let is_code = number.is_code() || is_odd_integer;
+        (self.column.is_declared || !is_code).then(|| read(&number)).flatten()
     }
 
     fn integers<'c, 'a, T>(&self, cells: &Sparse<'c, 'a>) -> Converted<'c, 'a>

@@ -1,5 +1,7 @@
 //! Splits CSV into cells. An empty field is NULL, and `""` is the empty string.
 
+mod delimiter;
+mod footer;
 mod header;
 mod records;
 
@@ -8,6 +10,7 @@ use std::borrow::Cow;
 use anyhow::{Result, ensure};
 use tamis_common::render::without_formula_guard;
 
+pub use self::footer::LabelledRow;
 use self::{
     header::Header,
     records::{Dialect, Field, Records},
@@ -21,6 +24,8 @@ use crate::read::ReadOptions;
 pub struct Csv {
     pub dialect: Dialect,
     pub header: Header,
+    /// Other delimiters that split the first rows just as evenly.
+    pub rivals: Vec<u8>,
 }
 
 impl Csv {
@@ -31,8 +36,12 @@ impl Csv {
         start: &mut Start,
         options: &ReadOptions,
     ) -> Result<Self> {
-        let (dialect, header) = header::read(head, is_tsv, start, options)?;
-        Ok(Self { dialect, header })
+        let (head, named) = delimiter::named(head, start);
+        let given = options.delimiter.or(named).or(is_tsv.then_some(b'\t'));
+        let (delimiter, rivals) =
+            given.map_or_else(|| delimiter::find(head, options), |given| (given, Vec::new()));
+        let (dialect, header) = header::read(head, delimiter, start, options)?;
+        Ok(Self { dialect, header, rivals })
     }
 
     pub fn cells<'a>(&self, chunk: &'a Chunk, options: &ReadOptions) -> Result<Cells<'a>> {
@@ -40,7 +49,12 @@ impl Csv {
         let wanted = Vec::from_iter(names.iter().map(|name| options.wants(name)));
         let columns = names.iter().map(|name| (name.clone(), Vec::new())).collect();
         let mut cells = Cells { columns, ..Cells::default() };
-        let mut records = Records::new(chunk.text()?, chunk.first_line, self.dialect);
+        let records_of = |text| Records::new(text, chunk.first_line, self.dialect);
+        let mut text = chunk.text()?;
+        if let Some(count @ 1..) = options.skip_last_rows.filter(|_| chunk.is_last) {
+            text = &text[..footer::start_of_last_rows(records_of(text), count)?];
+        }
+        let mut records = records_of(text);
         let mut fields = Vec::new();
         while let Some(line) = records.next(&mut fields)? {
             if fields.iter().all(Field::is_blank) {
@@ -51,6 +65,9 @@ impl Csv {
                 cells.empty_rows.add(line);
             } else {
                 self.check_width(&fields, line)?;
+                if chunk.is_last {
+                    cells.last_row = LabelledRow::of(&fields, line);
+                }
             }
             let row = cells.lines.len();
             cells.lines.push(line);
@@ -80,7 +97,7 @@ impl Csv {
             if found > columns {
                 "a field that holds the delimiter needs quotes, or another --delimiter is meant"
             } else {
-                "the row is cut short, or is a remark to be removed"
+                "the row is cut short, or is a remark, which --skip-last-rows leaves out at the end"
             }
         );
         Ok(())

@@ -6,7 +6,7 @@ use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, DataType::*, TimeUnit
 use tamis_common::catalog::widened;
 
 use super::{
-    number::Fit,
+    number::{self, Fit},
     observed::{Class, Example, Observed},
     time::{DateFormat, RECOGNISED},
 };
@@ -130,6 +130,9 @@ impl Observed {
         }
         let maybe_grouped =
             self.example(Class::MaybeGrouped).filter(|_| !self.has(Class::NotGrouped));
+        let among_integers =
+            self.example(Class::ThreePlaces).filter(|_| number::holds_only_integers(data_type));
+        let maybe_grouped = maybe_grouped.or(among_integers);
         if let Some(example) =
             self.example(Class::Punctuated).or(maybe_grouped).filter(|_| data_type.is_numeric())
         {
@@ -225,7 +228,7 @@ pub fn null_advice(column: &str, shown: &str) -> String {
     )
 }
 
-fn flag(name: &str, column: &str, value: &str) -> String {
+pub fn flag(name: &str, column: &str, value: &str) -> String {
     format!("{name} {}", for_shell(&format!("{column}={value}")))
 }
 

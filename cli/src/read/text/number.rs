@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, fmt::LowerExp, str::FromStr};
 
-use arrow::{compute::kernels::cast_utils::parse_decimal, datatypes::Decimal128Type};
+use arrow::{
+    compute::kernels::cast_utils::parse_decimal,
+    datatypes::{DataType, Decimal128Type},
+};
 
 use crate::read::options::DecimalMark;
 
@@ -76,6 +79,11 @@ impl<'a> Number<'a> {
     /// Whether this is a code such as 007, which as a number would lose its zeros.
     pub fn has_leading_zero(&self) -> bool {
         matches!(self.whole, [b'0', _, ..])
+    }
+
+    /// A plus sign before nothing but digits usually starts a telephone number.
+    pub fn is_code(&self) -> bool {
+        self.has_leading_zero() || (self.is_integer() && self.text.starts_with('+'))
     }
 
     /// Whether this is like 1.234, which is over a thousand where commas precede fractions.
@@ -200,4 +208,14 @@ pub fn is_punctuated(text: &str) -> bool {
 pub fn is_decorated(text: &str) -> bool {
     let inner = text.trim_matches(|character| "$€£¥%()-\u{2212} \u{a0}".contains(character));
     inner.len() < text.len() && is_punctuated(inner)
+}
+
+/// Roughly the value of a number that may have a currency, for comparing sums.
+pub fn amount(text: &str, mark: Option<DecimalMark>) -> Option<f64> {
+    let bare = text.replace(['$', '€', '£', '¥'], "");
+    Number::parse(&plain(bare.trim(), mark.or(Some(DecimalMark::Point)))?)?.text.parse().ok()
+}
+
+pub fn holds_only_integers(data_type: &DataType) -> bool {
+    data_type.is_integer() || matches!(data_type, DataType::Decimal128(_, ..=0))
 }

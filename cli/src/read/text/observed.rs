@@ -47,6 +47,8 @@ pub enum Class {
     MaybeGrouped,
     /// A number such as 1.5 in such a file, which shows that points precede fractions.
     NotGrouped,
+    /// A number such as 12.000 in any other CSV file, which is doubtful only among integers.
+    ThreePlaces,
     /// A date that is not in ISO 8601.
     Spelled,
     /// Text with spaces around it.
@@ -76,6 +78,8 @@ pub struct Observed {
     /// How many more values are words than are not.
     pub text_lead: i64,
     pub integers: Option<(i128, i128)>,
+    /// Roughly that of the numbers, which tells a row of totals.
+    pub sum: f64,
     pub whole_digits: i64,
     pub scale: i64,
     pub double_fit: Fit,
@@ -106,6 +110,7 @@ impl Observed {
             self.examples.entry(class).or_insert(example);
         }
         self.text_lead += later.text_lead;
+        self.sum += later.sum;
         later.integers.into_iter().for_each(|range| self.add_integers(range));
         self.whole_digits = self.whole_digits.max(later.whole_digits);
         self.scale = self.scale.max(later.scale);
@@ -124,10 +129,10 @@ impl Observed {
     }
 
     fn add_number(&mut self, number: &Number) -> Class {
-        // A plus sign before nothing but digits usually starts a telephone number.
-        if number.has_leading_zero() || (number.is_integer() && number.text.starts_with('+')) {
+        if number.is_code() {
             return Class::Code;
         }
+        self.sum += number.text.parse().unwrap_or(0.0);
         self.whole_digits = self.whole_digits.max(number.whole_digits());
         if self.double_fit != Fit::Rounded {
             self.double_fit = self.double_fit.max(number.fit::<f64>());
@@ -258,18 +263,20 @@ impl Observer<'_> {
         if form != Form::String {
             if let Some(integer) = number::short_integer(text) {
                 observed.add_integers((integer.into(), integer.into()));
+                observed.sum += integer as f64;
                 observed.whole_digits =
                     observed.whole_digits.max(text.len() as i64 - i64::from(integer < 0));
                 return (Class::Integer, None);
             }
             if let Some(number) = number::plain(text, mark).as_deref().and_then(Number::parse) {
                 let class = observed.add_number(&number);
-                let is_doubtful =
-                    class == Class::Fraction && self.points_may_group && mark.is_none();
-                let fact = || {
-                    if number.may_be_grouped() { Class::MaybeGrouped } else { Class::NotGrouped }
+                let is_doubtful = class == Class::Fraction && form.is_csv() && mark.is_none();
+                let fact = match (self.points_may_group, number.may_be_grouped()) {
+                    (true, true) => Some(Class::MaybeGrouped),
+                    (true, false) => Some(Class::NotGrouped),
+                    (false, has_three_places) => has_three_places.then_some(Class::ThreePlaces),
                 };
-                return (class, is_doubtful.then(fact));
+                return (class, fact.filter(|_| is_doubtful));
             }
             if parse_boolean(text).is_some() {
                 return (Class::Boolean, None);
@@ -299,6 +306,7 @@ impl Observer<'_> {
         {
             Class::Punctuated
         } else if number::is_decorated(text) || number::is_punctuated(text) {
+            observed.sum += number::amount(text, mark).unwrap_or(0.0);
             Class::Decorated
         } else {
             Class::Text

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{MAX_COLUMNS, Observed};
+use super::{MAX_COLUMNS, Observed, csv::LabelledRow};
 use crate::terminal::count;
 
 #[derive(Default)]
@@ -10,6 +10,7 @@ pub struct Survey {
     /// In the order in which they first appear.
     pub columns: Vec<(String, Observed)>,
     pub empty_rows: EmptyRows,
+    pub last_row: Option<LabelledRow>,
 }
 
 impl Survey {
@@ -23,6 +24,7 @@ impl Survey {
                 None => self.columns.push((name, observed)),
             }
         }
+        self.last_row = later.last_row;
         self.empty_rows.count += later.empty_rows.count;
         self.empty_rows.first_line = self.empty_rows.first_line.or(later.empty_rows.first_line);
         check_width(self.columns.len())

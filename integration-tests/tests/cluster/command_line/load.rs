@@ -174,3 +174,39 @@ async fn objects_load_by_key_folder_and_glob() {
     }
     assert_fails(&mut load("s3://bucket/absent.csv"), "s3://bucket/absent.csv: found no");
 }
+
+#[tokio::test]
+async fn a_dry_run_refuses_what_the_load_would() {
+    let (cluster, files) = (Cluster::start(1), Files::new());
+    let load = || client("load", &cluster.broker);
+    stdout_of(load().args(["t", &files.write("t.csv", "p\n1\n")]));
+    let csv = files.write("more.csv", "p\n19.90\n");
+    let parquet = files.parquet("more.parquet", &evaluate("SELECT CAST(0.5 AS DOUBLE) AS p").await);
+    let refusal = "column p has type BIGINT, and cannot take DOUBLE";
+    for flags in [&["--dry-run"][..], &[]] {
+        assert_fails(load().args(["t", &csv, "--type", "p=DOUBLE"]).args(flags), refusal);
+        assert_fails(load().args(["t", &parquet]).args(flags), refusal);
+    }
+    assert!(stdout_of(load().args(["t", &csv, "--replace", "--dry-run"])).contains("would load"));
+}
+
+#[tokio::test]
+async fn computed_intervals_export_and_load_again() {
+    let (cluster, files) = (Cluster::start(1), Files::new());
+    let export = |value: &str, format: &str| {
+        let mut command = client("query", &cluster.broker);
+        command.arg(format!("SELECT {value} AS wait"));
+        command.args(["--format", format, "--output", &files.path(format)]);
+        command
+    };
+    let interval = "INTERVAL '90 seconds'";
+    assert_fails(&mut export(interval, "parquet"), "column \"wait\" holds calendar intervals");
+    succeeds(&mut export(&format!("arrow_cast({interval}, 'Duration(ns)')"), "parquet"));
+    succeeds(&mut export(interval, "csv"));
+    for file in [files.path("csv"), files.path("parquet")] {
+        stdout_of(client("load", &cluster.broker).args(["t", &file, "--type", "wait=INTERVAL"]));
+    }
+    let rows =
+        stdout_of(client("query", &cluster.broker).args(["SELECT * FROM t", "--format", "csv"]));
+    assert_eq!(rows, "wait\nPT90S\nPT90S\n");
+}

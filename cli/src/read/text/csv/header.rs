@@ -1,4 +1,4 @@
-//! Finds a CSV file's delimiter and header, and stops at a title or at data in the header's place.
+//! Finds a CSV file's header, and stops at a title or at data in the header's place.
 
 use std::collections::HashMap;
 
@@ -12,16 +12,9 @@ use super::{
 use crate::read::{
     ExistingTable, ReadOptions,
     file::HEAD_BYTES,
-    text::{
-        cells::shown,
-        chunks::{Start, first_line_length},
-        observed::looks_like_data,
-        survey::check_width,
-    },
+    text::{cells::shown, chunks::Start, observed::looks_like_data, survey::check_width},
 };
 
-/// Where two fit equally well, the later is taken: values hold commas more often than semicolons.
-const DELIMITERS: [u8; 4] = *b"|,;\t";
 /// Enough for the rows to outnumber a title's lines.
 const SAMPLE_ROWS: usize = 64;
 
@@ -37,8 +30,8 @@ pub struct Header {
 }
 
 /// A record that is not blank.
-struct Row<'a> {
-    fields: Vec<Field<'a>>,
+pub struct Row<'a> {
+    pub fields: Vec<Field<'a>>,
     line: u64,
     end: usize,
 }
@@ -51,25 +44,12 @@ impl Row<'_> {
 
 /// Moves `start`, where `head` begins, past the header.
 pub fn read(
-    mut head: &str,
-    is_tsv: bool,
+    head: &str,
+    delimiter: u8,
     start: &mut Start,
     options: &ReadOptions,
 ) -> Result<(Dialect, Header)> {
-    let mut delimiter = options.delimiter.or(is_tsv.then_some(b'\t'));
-    // Excel's way to name the delimiter.
-    let (first_line, rest) = head.split_at(first_line_length(head.as_bytes()));
-    if let [b's', b'e', b'p', b'=', named] = first_line.trim_end_matches(['\r', '\n']).as_bytes() {
-        delimiter = options.delimiter.or(Some(*named));
-        start.advance(first_line.as_bytes());
-        head = rest;
-    }
-    let with = |delimiter| Dialect { delimiter, has_quotes: !options.no_quotes, trims: true };
-    let likeliest = || DELIMITERS.into_iter().max_by_key(|delimiter| fit(head, with(*delimiter)));
-    let delimiter = delimiter
-        .or_else(|| likeliest().filter(|delimiter| fit(head, with(*delimiter)) > (0, 0)))
-        .unwrap_or(b',');
-    let mut dialect = with(delimiter);
+    let mut dialect = Dialect::trimming(delimiter, options);
     let rows = sample(head, start.line, dialect)?;
 
     let quotes_all = rows.iter().flat_map(|row| &row.fields).all(|field| field.is_quoted);
@@ -109,7 +89,7 @@ pub fn read(
 }
 
 /// The first rows. Only the very first must be well formed: the head may end within a later one.
-fn sample(head: &str, first_line: u64, dialect: Dialect) -> Result<Vec<Row<'_>>> {
+pub fn sample(head: &str, first_line: u64, dialect: Dialect) -> Result<Vec<Row<'_>>> {
     let (mut records, mut rows) = (Records::new(head, first_line, dialect), Vec::new());
     while rows.len() < SAMPLE_ROWS {
         let mut fields = Vec::new();
@@ -124,22 +104,10 @@ fn sample(head: &str, first_line: u64, dialect: Dialect) -> Result<Vec<Row<'_>>>
 }
 
 /// The number of fields that most rows have, after how many have it.
-fn commonest_width(rows: &[Row]) -> (usize, usize) {
+pub fn commonest_width(rows: &[Row]) -> (usize, usize) {
     let mut counts = HashMap::new();
     rows.iter().for_each(|row| *counts.entry(row.fields.len()).or_insert(0) += 1);
     counts.into_iter().map(|(width, count)| (count, width)).max().unwrap_or_default()
-}
-
-/// How many rows a delimiter splits alike, and into how many fields.
-fn fit(head: &str, dialect: Dialect) -> (usize, usize) {
-    let rows = sample(head, 1, dialect).unwrap_or_default();
-    let header_width = rows.first().map_or(0, |row| row.fields.len());
-    match commonest_width(&rows) {
-        (count, width @ 2..) => (count, width),
-        // Bad rows are for the reader to name, with the delimiter that the header has.
-        _ if header_width > 1 => (0, header_width),
-        _ => (0, 0),
-    }
 }
 
 /// A title has few fields, or few that are not empty, above a row that has many.

@@ -9,7 +9,10 @@ use std::borrow::Cow;
 use anyhow::{Context, Result, bail};
 use memchr::{memchr, memchr3};
 
-use crate::read::text::chunks::{count_lines, end_of_lines, first_line_length};
+use crate::read::{
+    ReadOptions,
+    text::chunks::{count_lines, end_of_lines, first_line_length},
+};
 
 #[derive(Clone, Copy)]
 pub struct Dialect {
@@ -20,6 +23,11 @@ pub struct Dialect {
 }
 
 impl Dialect {
+    /// For a first look, before it is known whether the file is padded.
+    pub fn trimming(delimiter: u8, options: &ReadOptions) -> Self {
+        Self { delimiter, has_quotes: !options.no_quotes, trims: true }
+    }
+
     /// How many leading bytes are whole records.
     pub fn end_of_rows(self, bytes: &[u8]) -> usize {
         let (mut end, mut unquoted_from, mut position) = (0, 0, 0);
