@@ -1,8 +1,8 @@
 //! Turns the rows of a load into segment files in the store.
 
 mod blocks;
-mod columns;
 mod files;
+mod message;
 
 use std::{sync::Arc, time::Duration};
 
@@ -74,7 +74,7 @@ impl Builder {
             let block_bytes = BLOCK_COPIES * (size_bytes + pending.size_bytes());
             reserve(&allowance, &mut reservation, block_bytes + FILE_COPIES * files.size_bytes())?;
             let batches =
-                allowance.call(spread_for(size_bytes), || columns::decode(message)).await?;
+                allowance.call(spread_for(size_bytes), || message::decode(message)).await?;
             missing_rows = missing_rows.saturating_sub(pending.push(batches, size_bytes) as u64);
             while let Some(block) = pending.take(files.room_rows(), missing_rows == 0) {
                 let rows = block.rows;

@@ -29,31 +29,41 @@ pub(super) fn clock_form(call: &Call, input_types: &[DataType]) -> Option<Form> 
     let [unit, Expr { kind: Some(Kind::Column(column)) }] = &call.arguments[..] else {
         return None;
     };
-    let DataType::Timestamp(precision, zone) = &input_types[*column as usize] else { return None };
+    let ticks_per_second = utc_ticks_per_second(&input_types[*column as usize])?;
     let unit = text_of(unit)?.to_lowercase();
-    let unit = match (call.function.as_str(), unit.as_str(), zone.as_deref().unwrap_or("UTC")) {
-        ("date_part", "minute", "UTC" | "+00:00") => Unit::MinuteOfHour,
-        ("date_part", "hour", "UTC" | "+00:00") => Unit::HourOfDay,
-        ("date_trunc", "minute", "UTC" | "+00:00") => Unit::StartOfMinute,
-        ("date_trunc", "hour", "UTC" | "+00:00") => Unit::StartOfHour,
-        ("date_trunc", "day", "UTC" | "+00:00") => Unit::StartOfDay,
+    let unit = match (call.function.as_str(), unit.as_str()) {
+        ("date_part", "minute") => Unit::MinuteOfHour,
+        ("date_part", "hour") => Unit::HourOfDay,
+        ("date_trunc", "minute") => Unit::StartOfMinute,
+        ("date_trunc", "hour") => Unit::StartOfHour,
+        ("date_trunc", "day") => Unit::StartOfDay,
         _ => return None,
     };
+    Some(Form::Clock(*column as usize, ClockField { ticks_per_second, unit }))
+}
+
+pub(super) fn utc_ticks_per_second(data_type: &DataType) -> Option<i64> {
+    let DataType::Timestamp(precision, zone) = data_type else { return None };
     let ticks_per_second = match precision {
         TimeUnit::Second => 1,
         TimeUnit::Millisecond => 1_000,
         TimeUnit::Microsecond => 1_000_000,
         TimeUnit::Nanosecond => 1_000_000_000,
     };
-    Some(Form::Clock(*column as usize, ClockField { ticks_per_second, unit }))
+    matches!(zone.as_deref(), None | Some("UTC" | "+00:00")).then_some(ticks_per_second)
+}
+
+pub(super) fn is_ordinary(min: i64, max: i64, ticks_per_second: i64) -> bool {
+    let limit = ORDINARY_SECONDS * ticks_per_second;
+    min >= -limit && max <= limit
 }
 
 impl ClockField {
     /// `None` if a timestamp is so extreme that the general function has to judge it.
     pub fn of(self, timestamps: &Vector) -> Option<Vector> {
-        let (words, limit) = (timestamps.words(), ORDINARY_SECONDS * self.ticks_per_second);
+        let words = timestamps.words();
         let (min, max) = simd::min_max(words);
-        if min < -limit || max > limit {
+        if !is_ordinary(min, max, self.ticks_per_second) {
             return None;
         }
         // With constant divisors, the compiler multiplies instead of dividing.

@@ -31,6 +31,32 @@ pub struct Input {
     pub filter: Option<Compiled>,
     /// For GROUP_CONCAT: its sort keys, and what turns them into bytes that sort alike.
     pub concat: Option<(Vec<RowExpr>, RowConverter)>,
+    pub need: Need,
+}
+
+/// What the aggregates need of an input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Values,
+    /// Only which rows are NULL.
+    Nulls,
+    /// Only the least and the greatest of all rows.
+    Extremes,
+}
+
+impl Need {
+    fn of(input: usize, wire: &internal::Grouping) -> Self {
+        let users = || wire.aggregates.iter().filter(|it| it.input == Some(input as u32));
+        if users().all(|it| it.function() == Wire::Count && !it.distinct) {
+            Self::Nulls
+        } else if wire.keys.is_empty()
+            && users().all(|it| matches!(it.function(), Wire::Min | Wire::Max))
+        {
+            Self::Extremes
+        } else {
+            Self::Values
+        }
+    }
 }
 
 impl Grouping {
@@ -40,8 +66,9 @@ impl Grouping {
             .iter()
             .map(|key| RowExpr::new(Some(key), types))
             .collect::<Result<Vec<_>>>()?;
-        let inputs =
-            wire.inputs.iter().map(|input| Input::new(input, types)).collect::<Result<Vec<_>>>()?;
+        let inputs = (wire.inputs.iter().enumerate())
+            .map(|(position, input)| Input::new(input, Need::of(position, wire), types))
+            .collect::<Result<Vec<_>>>()?;
         let aggregation = Aggregation::new(
             keys.iter().map(|key| key.compiled.data_type.clone()).collect(),
             inputs.iter().map(|input| input.value.compiled.data_type.clone()).collect(),
@@ -91,7 +118,7 @@ impl Grouping {
 }
 
 impl Input {
-    fn new(wire: &internal::Input, types: &[DataType]) -> Result<Self> {
+    fn new(wire: &internal::Input, need: Need, types: &[DataType]) -> Result<Self> {
         let concat = wire.concat.as_ref().map(|order| -> Result<_> {
             let keys = order.keys.iter().map(|key| RowExpr::new(key.value.as_ref(), types));
             let keys = keys.collect::<Result<Vec<_>>>()?;
@@ -106,6 +133,7 @@ impl Input {
             value: RowExpr::new(wire.value.as_ref(), types)?,
             filter: wire.filter.as_ref().map(|filter| Compiled::new(filter, types)).transpose()?,
             concat: concat.transpose()?,
+            need,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! A fragment, compiled. Brokers and servers build the same program from the same bytes.
 
+mod calendar;
 mod clock;
 mod evaluator;
 mod extraction;
@@ -21,7 +22,7 @@ use tamis_proto::internal::{Fragment, SortKey};
 
 use crate::{Error, Result, filter::Filter};
 pub use evaluator::Evaluator;
-pub use grouping::{Grouping, Input, tuning};
+pub use grouping::{Grouping, Input, Need, tuning};
 pub use row_expr::{Choice, Form, RowExpr};
 pub use shortcut::{Measured, Shortcut};
 

@@ -4,6 +4,7 @@ use arrow::{array::AsArray, compute::cast, datatypes::DataType};
 use tamis_proto::internal::{Call, Expr, Operator, expr::Kind};
 
 use super::{
+    calendar::{Days, daily_form},
     clock::{ClockField, clock_form},
     extraction::Extraction,
 };
@@ -20,6 +21,7 @@ pub struct RowExpr {
 pub enum Form {
     Column(usize),
     Clock(usize, ClockField),
+    Daily(usize, Days),
     /// The length in bytes of a stored text.
     Length(usize),
     Extraction(usize, Box<Extraction>),
@@ -48,7 +50,10 @@ impl RowExpr {
             }
             _ => None,
         };
-        Ok(Self { compiled, form: form.unwrap_or(Form::General) })
+        Ok(Self {
+            compiled,
+            form: form.or_else(|| daily_form(expr, input_types)).unwrap_or(Form::General),
+        })
     }
 
     pub fn column(&self) -> Option<usize> {

@@ -9,6 +9,7 @@ use crate::{
 const ROWS: &str = "SELECT value AS id, value / 3 * 7919 % 2003 AS visitor, \
     CASE WHEN value % 17 = 3 THEN value % 5 ELSE 0 END AS rare, \
     CASE WHEN value % 11 <> 4 THEN value * 31 % 999 - 400 END AS amount, \
+    CASE WHEN value % 19 > 0 THEN to_timestamp_seconds((value - 9000) * 600) END AS moment, \
     CASE WHEN value % 13 = 1 THEN 'größe ' || (value % 700) ELSE '' END AS phrase, \
     CASE WHEN value % 97 = 5 THEN NULL WHEN value % 89 = 7 THEN 'no link' ELSE \
     'http://' || CASE WHEN value % 4 = 0 THEN 'www.' ELSE '' END || 'site' || (value % 41) \
@@ -31,6 +32,9 @@ async fn shortcuts_past_decoding_change_no_answer() {
         "count(DISTINCT visitor), count(DISTINCT phrase), min(link) FROM t",
         "rare, count(DISTINCT visitor), count(DISTINCT amount) FROM t GROUP BY rare",
         "DISTINCT rare, amount FROM t",
+        "min(link), max(link), max(phrase) FILTER (WHERE rare = 0), count(link) FILTER (WHERE id > 7) FROM t",
+        "date_part('dow', moment) d, date_trunc('month', moment) m, count(link) FROM t GROUP BY d, m",
+        "CAST(moment - INTERVAL '1 day 3 hours' AS DATE) d, sum(id) FROM t GROUP BY d",
         "id FROM t WHERE link LIKE '%Needle%'",
         "id FROM t WHERE link LIKE '%œ%' OR link ILIKE '%nEEDLE'",
         "count(*) FROM t WHERE link NOT LIKE '%a1%'",

@@ -2,12 +2,17 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use arrow::datatypes::DataType;
+use arrow::{
+    array::{Array, AsArray},
+    buffer::BooleanBuffer,
+    compute::concat,
+    datatypes::DataType,
+};
 use tamis_vector::{Kind, Scalar, Total, Vector, Zones, hash, list, simd, word};
 
 use crate::{
     chunk::{encode_texts, encode_words},
-    distinct::Distinct,
+    distinct::{self, Distinct},
     membership,
 };
 
@@ -30,7 +35,7 @@ pub struct EncodedColumn {
 
 #[derive(Default)]
 pub(crate) struct Filters {
-    /// What the block's filter holds, if it has one, for the sake of the file's.
+    /// What the block's filter holds, sorted, if it has one, for the sake of the file's.
     pub digests: Option<Vec<u64>>,
     pub block: Vec<u8>,
     pub segments: Vec<u8>,
@@ -50,8 +55,23 @@ impl EncodedColumn {
     pub fn new(column: &Vector, segment_rows: usize, data_type: &DataType) -> Self {
         match column.kind() {
             Kind::Words => Self::of_words(column, segment_rows, data_type),
-            Kind::Texts => Self::of_texts(column, segment_rows, data_type),
+            Kind::Texts => {
+                let texts =
+                    (0..column.len()).map(|row| (!column.is_null(row)).then(|| column.text(row)));
+                Self::of_texts(&texts.collect::<Vec<_>>(), segment_rows, data_type)
+            }
         }
+    }
+
+    /// Like [`Self::new`] of at least one array, all of one type. Bytes are read where they lie.
+    pub fn of_arrays(parts: &[&dyn Array], segment_rows: usize) -> tamis_vector::Result<Self> {
+        let data_type = parts[0].data_type();
+        if *data_type != DataType::Binary {
+            return Ok(Self::new(&Vector::from_arrow(&concat(parts)?)?, segment_rows, data_type));
+        }
+        let mut texts = Vec::with_capacity(parts.iter().map(|part| part.len()).sum());
+        parts.iter().for_each(|part| texts.extend(part.as_binary::<i32>()));
+        Ok(Self::of_texts(&texts, segment_rows, data_type))
     }
 
     fn of_words(column: &Vector, segment_rows: usize, data_type: &DataType) -> Self {
@@ -87,8 +107,12 @@ impl EncodedColumn {
         Self { chunk, zones, total, filters: filters.unwrap_or_default() }
     }
 
-    fn of_texts(column: &Vector, segment_rows: usize, data_type: &DataType) -> Self {
-        let (chunk, sorted) = encode_texts(column);
+    fn of_texts(texts: &[Option<&[u8]>], segment_rows: usize, data_type: &DataType) -> Self {
+        let valid = BooleanBuffer::collect_bool(texts.len(), |row| texts[row].is_some());
+        let sorted = distinct::sorted_texts(texts);
+        // From here on, only its length and its NULLs matter.
+        let column = &Vector::ones(texts.len()).with_nulls(Some(valid.into()));
+        let chunk = encode_texts(&sorted, column);
         let entry = |code: u32| sorted.values[code as usize].0;
         let bounds = |rows: Range<usize>| {
             let codes = rows.clone().filter(|&row| !column.is_null(row)).map(|r| sorted.of_row[r]);
@@ -141,7 +165,8 @@ impl Filters {
             let sets = distinct.in_each(column, segment_ranges(column.len(), rows)).into_iter();
             sets.map(|numbers| if numbers.is_empty() { None } else { digests(&numbers) })
         };
-        let in_block = sets(column.len()).next().flatten();
+        let mut in_block = sets(column.len()).next().flatten();
+        in_block.iter_mut().for_each(|digests| membership::sort(digests));
         // A lone segment is served by the block's filter.
         let segments =
             (segment_rows < column.len()).then(|| membership::encode(sets(segment_rows)));

@@ -67,7 +67,7 @@ pub(crate) fn words(
             of_row: codes.iter().map(|&code| numbers[code as usize]).collect(),
         });
     }
-    let mut numbers: HashMap<u64, u32> = HashMap::with_capacity(codes.len() / 2);
+    let mut numbers: HashMap<u64, u32> = HashMap::with_capacity(codes.len());
     let (mut values, mut of_row) = (Vec::new(), Vec::with_capacity(codes.len()));
     for stride in codes.chunks(STRIDE_ROWS) {
         of_row.extend(stride.iter().map(|&code| {
@@ -84,28 +84,30 @@ pub(crate) fn words(
 }
 
 /// The texts in order, each with its digest. A NULL row counts as the empty text.
-pub(crate) fn sorted_texts(column: &Vector) -> Distinct<(&[u8], u64)> {
-    let mut values: Vec<(&[u8], u64)> = Vec::new();
-    let mut table: HashTable<u32> = HashTable::with_capacity(column.len() / 2);
-    let mut before: Option<(&[u8], u32)> = None;
-    let number_of = |row| {
-        let text = if column.is_null(row) { &[] } else { column.text(row) };
-        if let Some((_, number)) = before.filter(|(before, _)| *before == text) {
-            return number;
-        }
-        let digest = hash::digest(text);
+pub(crate) fn sorted_texts<'a>(texts: &[Option<&'a [u8]>]) -> Distinct<(&'a [u8], u64)> {
+    let text = |row: usize| texts[row].unwrap_or_default();
+    // All are hashed before any is looked up, so that the texts are read in one sweep.
+    let mut runs: Vec<(u32, u64)> = Vec::new();
+    for row in (0..texts.len()).filter(|&row| row == 0 || text(row) != text(row - 1)) {
+        runs.push((row as u32, hash::digest(text(row))));
+    }
+    let mut values: Vec<(&[u8], u64)> = Vec::with_capacity(runs.len());
+    let mut table: HashTable<u32> = HashTable::with_capacity(runs.len());
+    let mut of_row = Vec::with_capacity(texts.len());
+    let mut number = 0;
+    for (row, digest) in runs {
+        of_row.resize(row as usize, number);
+        let text = text(row as usize);
         let same = |&number: &u32| values[number as usize].0 == text;
-        let number = match table.entry(digest, same, |&number| values[number as usize].1) {
+        number = match table.entry(digest, same, |&number| values[number as usize].1) {
             Entry::Occupied(entry) => *entry.get(),
             Entry::Vacant(entry) => {
                 values.push((text, digest));
                 *entry.insert(values.len() as u32 - 1).get()
             }
         };
-        before = Some((text, number));
-        number
-    };
-    let of_row = (0..column.len()).map(number_of).collect();
+    }
+    of_row.resize(texts.len(), number);
     let order = order_of(values.len(), |number| values[number as usize].0);
     Distinct { values, of_row }.in_order(order.into_iter().map(|(_, number)| number))
 }

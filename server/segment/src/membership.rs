@@ -14,7 +14,7 @@ pub(crate) fn encode(sets: impl Iterator<Item = Option<Vec<u64>>>) -> Vec<u8> {
     for set in sets {
         let filter = set.and_then(|mut digests| {
             // Two strings can share a digest, and building needs distinct keys.
-            digests.sort_unstable();
+            sort(&mut digests);
             digests.dedup();
             BinaryFuse16::try_from(digests).ok()
         });
@@ -27,6 +27,19 @@ pub(crate) fn encode(sets: impl Iterator<Item = Option<Vec<u64>>>) -> Vec<u8> {
         ends.extend((filters.len() as u32).to_le_bytes());
     }
     if filters.is_empty() { filters } else { [ends, filters].concat() }
+}
+
+/// As words, so that those of a dictionary are in order already.
+pub(crate) fn sort(digests: &mut [u64]) {
+    digests.sort_unstable_by_key(|&digest| digest as i64);
+}
+
+/// Joins sets that have each been through [`sort`].
+pub(crate) fn merged(sets: &[Vec<u64>]) -> Vec<u64> {
+    let mut digests = sets.concat();
+    // The stable sort finds the runs, and only merges them.
+    digests.sort_by_key(|&digest| digest as i64);
+    digests
 }
 
 pub(crate) struct Filters<'a> {

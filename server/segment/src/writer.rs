@@ -37,7 +37,8 @@ impl FileWriter {
             // A lone block serves for the file, and one without a filter could hold anything.
             let digests: Option<Vec<_>> =
                 blocks.iter_mut().map(|block| block.filters.digests.take()).collect();
-            let digests = digests.filter(|blocks| blocks.len() > 1).map(|blocks| blocks.concat());
+            let digests =
+                digests.filter(|blocks| blocks.len() > 1).map(|blocks| membership::merged(&blocks));
             let file_filter =
                 Extent::append(&membership::encode([digests].into_iter()), &mut bytes);
             let kind = blocks[0].zones.kind();

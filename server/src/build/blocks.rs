@@ -7,7 +7,7 @@ use tamis_common::{Allowance, Result};
 use tamis_segment::EncodedColumn;
 use tamis_vector::block_rows;
 
-use super::{columns, spread_for};
+use super::spread_for;
 
 /// Rows that are not in a block yet.
 pub struct Pending {
@@ -89,8 +89,7 @@ impl Block {
         let columns = parts[0].num_columns();
         let encode = move |column| {
             let arrays: Vec<&dyn Array> = parts.iter().map(|part| &**part.column(column)).collect();
-            let vector = columns::joined(&arrays)?;
-            Ok(EncodedColumn::new(&vector, segment_rows, arrays[0].data_type()))
+            Ok(EncodedColumn::of_arrays(&arrays, segment_rows)?)
         };
         allowance.map(spread_for(size_bytes), columns, encode).await
     }

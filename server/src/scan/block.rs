@@ -12,7 +12,7 @@ use tamis_aggregate::frame_for_concat;
 use tamis_common::{
     Result,
     expr::Compiled,
-    program::{Evaluator, Form, Input, RowExpr, true_positions},
+    program::{Evaluator, Form, Input, Need, RowExpr, true_positions},
 };
 use tamis_segment::{Chunk, Rows, StoredBlock};
 use tamis_vector::{Kind, Predicate, Test, Vector, simd};
@@ -175,6 +175,16 @@ impl<'a> Block<'a> {
                     return Ok(fields);
                 }
             }
+            Form::Daily(column, days) => {
+                let timestamps = self.chunk(column)?.read(rows);
+                if let Some((days, positions)) = days.of(&timestamps) {
+                    let (count, days) = (days.len(), days.to_arrow(&self.types[column])?);
+                    let results = self.evaluator.evaluate(&expr.compiled, vec![days], count)?;
+                    return Ok(Vector::from_arrow(&results)?
+                        .take(&positions)
+                        .with_nulls(timestamps.nulls));
+                }
+            }
             Form::Length(column) => return Ok(self.chunk(column)?.read_lengths(rows)),
             Form::Extraction(column, ref extraction) => {
                 let texts = self.read(column, rows)?;
@@ -211,7 +221,17 @@ impl<'a> Block<'a> {
             input.filter.as_ref().map(|filter| self.positions_where(filter, rows)).transpose()?;
         let narrowed = passed.as_ref().map(|passed| rows.take(passed));
         let wanted = narrowed.as_ref().unwrap_or(rows);
-        let mut values = self.vector(&input.value, wanted)?;
+        let mut values = match (input.value.column(), input.need) {
+            (Some(column), Need::Nulls) => {
+                Vector::ones(wanted.len()).with_nulls(self.chunk(column)?.nulls(wanted))
+            }
+            (Some(column), Need::Extremes) if Kind::of(&self.types[column])? == Kind::Texts => {
+                let chunk = self.chunk(column)?;
+                let positions = chunk.extremes(wanted);
+                chunk.read(&wanted.take(&positions)).spread(&positions, wanted.len())
+            }
+            _ => self.vector(&input.value, wanted)?,
+        };
         if let Some((keys, converter)) = &input.concat {
             let keys =
                 keys.iter().map(|key| self.array(key, wanted)).collect::<Result<Vec<_>>>()?;

@@ -59,6 +59,18 @@ impl Chunk<'_> {
         Vector::from(lengths).with_nulls(self.nulls(rows))
     }
 
+    /// The ascending positions in `rows` of a least and a greatest value, NULL aside.
+    pub fn extremes(&self, rows: &Rows) -> Vec<u32> {
+        let codes = with_lanes!(self.lanes(), |codes| rows.map(codes, Lane::get));
+        let valid = || (0..codes.len() as u32).filter(|&at| self.is_valid(rows.get(at as usize)));
+        let code = |&at: &u32| codes[at as usize];
+        let mut positions: Vec<u32> =
+            valid().min_by_key(code).into_iter().chain(valid().max_by_key(code)).collect();
+        positions.sort_unstable();
+        positions.dedup();
+        positions
+    }
+
     /// Each entry's digest. A linear chunk has none.
     pub(super) fn dictionary_digests(&self) -> &[[u8; 8]] {
         match &self.meaning {

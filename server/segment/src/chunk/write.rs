@@ -85,13 +85,11 @@ fn put_ranks<T>(encoding: u8, sorted: &Distinct<T>, column: &Vector) -> Vec<u8> 
     put_codes(encoding, &codes, sorted.values.len() as u64 - 1, column)
 }
 
-/// Also returns the distinct texts, in order and with their digests.
-pub(crate) fn encode_texts(column: &Vector) -> (Vec<u8>, Distinct<(&[u8], u64)>) {
-    let sorted = distinct::sorted_texts(column);
-    let mut out = put_ranks(TEXT_DICTIONARY, &sorted, column);
+pub(crate) fn encode_texts(sorted: &Distinct<(&[u8], u64)>, column: &Vector) -> Vec<u8> {
+    let mut out = put_ranks(TEXT_DICTIONARY, sorted, column);
     let (entries, digests): (Vec<_>, Vec<_>) = sorted.values.iter().copied().unzip();
     dictionary::encode(&entries, &digests, &mut out);
-    (out, sorted)
+    out
 }
 
 /// What stands in for a column that was added to the table after a file was written.

@@ -1,16 +1,14 @@
-//! Turns the broker's messages into vectors, with one pass over their texts.
+//! Reads a broker's message of rows without a pass over its texts.
 
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, AsArray, RecordBatch},
-    compute::concat,
+    array::RecordBatch,
     datatypes::{DataType, Field, FieldRef, Schema},
     ipc::{convert::try_schema_from_ipc_buffer, writer::StreamWriter},
 };
 use bytes::Bytes;
 use tamis_common::{Error, Result, ipc};
-use tamis_vector::{Strings, Vector};
 
 /// Reads texts as bytes. They are stored alike, and the broker has checked that they are UTF-8.
 pub fn decode(message: Bytes) -> Result<Vec<RecordBatch>> {
@@ -27,17 +25,4 @@ pub fn decode(message: Bytes) -> Result<Vec<RecordBatch>> {
     let schema = Schema::new(schema.fields().iter().map(as_bytes).collect::<Vec<_>>());
     let opening = StreamWriter::try_new(Vec::new(), &schema)?.get_ref().clone();
     ipc::decode_parts([opening.into(), message.slice(schema_bytes..)])
-}
-
-/// The rows of at least one array, all of one type.
-pub fn joined(parts: &[&dyn Array]) -> Result<Vector> {
-    let texts =
-        parts.iter().map(|part| part.as_binary_opt::<i32>().filter(|_| part.null_count() == 0));
-    let Some(texts) = texts.collect::<Option<Vec<_>>>() else {
-        return Ok(Vector::from_arrow(&concat(parts)?)?);
-    };
-    let bytes = texts.iter().map(|part| part.offsets().lengths().sum::<usize>()).sum();
-    let mut all = Strings::with_capacity(texts.iter().map(|part| part.len()).sum(), bytes);
-    texts.iter().flat_map(|part| part.iter().flatten()).for_each(|text| all.push(text));
-    Ok(all.into())
 }
