@@ -25,7 +25,9 @@ pub(super) fn cover(subject: &Subject, pattern: &[u8], ignores_case: bool, truth
             _ => pieces.push(Vec::new()),
         }
     }
-    let longest = pieces.iter().max_by_key(|piece| piece.len()).map_or(&[][..], Vec::as_slice);
+    // A range of codes has settled the start of the text already, unless case is ignored.
+    let searched = &pieces[usize::from(!ignores_case)..];
+    let longest = searched.iter().max_by_key(|piece| piece.len()).map_or(&[][..], Vec::as_slice);
     let is_exact = matches!(&pieces[..], [before, _, after] if before.is_empty() && after.is_empty())
         && matches!(pattern, [b'%', .., b'%'])
         && (1..=Needle::MAX_BYTES).contains(&longest.len());
