@@ -13,7 +13,7 @@ mod table;
 mod telemetry;
 mod terminal;
 
-use std::process::ExitCode;
+use std::{ffi::c_long, process::ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
@@ -30,7 +30,10 @@ pub fn main() -> ExitCode {
         Command::Local(args) => block_on(serving(resources::cores()), local::run(args)),
         Command::Broker(args) => block_on(serving(args.limits.threads()), serve::broker(args)),
         Command::Server(args) => block_on(serving(args.limits.threads()), serve::server(args)),
-        Command::Load(args) => block_on(Builder::new_current_thread(), load::run(args)),
+        Command::Load(args) => {
+            keep_freed_memory();
+            block_on(Builder::new_current_thread(), load::run(args))
+        }
         // The worker keeps the connection alive while a slow reader of stdout blocks this thread.
         Command::Query(args) => block_on(with_workers(1), query::run(args)),
         Command::Table(command) => block_on(Builder::new_current_thread(), table::run(command)),
@@ -43,6 +46,12 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// A load reuses its buffers throughout, and the kernel would clear each again if it got them back.
+fn keep_freed_memory() {
+    const KEPT_MILLIS: c_long = 20_000;
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, KEPT_MILLIS);
 }
 
 /// The runtime only does I/O, and waking another thread is a large part of a short query's time,

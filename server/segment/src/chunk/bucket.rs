@@ -5,10 +5,10 @@ use std::ops::Range;
 use tamis_vector::{
     hash::NULL_DIGEST,
     lanes::{Lane, Lanes},
-    simd, with_lanes,
+    simd, vectorised, with_lanes,
 };
 
-use super::{Chunk, Meaning};
+use super::{Chunk, Codes, Meaning};
 use crate::Rows;
 
 impl Chunk<'_> {
@@ -23,6 +23,19 @@ impl Chunk<'_> {
     }
 
     fn add_values(&self, rows: &Rows, weight: u64, hashes: &mut [u64]) {
+        if let (Codes::Sparse(sparse), Rows::Range(range)) = (&self.codes, rows) {
+            let weighted = |code: u64| match self.dictionary_digests() {
+                [] => (self.word(code) as u64).wrapping_mul(weight),
+                digests => digests[code as usize].get().wrapping_mul(weight),
+            };
+            let common = weighted(sparse.common);
+            let all = &mut *hashes;
+            vectorised!(all.iter_mut().for_each(|hash| *hash = hash.wrapping_add(common)));
+            return sparse.for_each_exception(range, |row, code| {
+                let hash = &mut hashes[row - range.start];
+                *hash = hash.wrapping_sub(common).wrapping_add(weighted(code));
+            });
+        }
         if let Meaning::Linear { base, step } = self.meaning {
             let (base, step) = ((base as u64).wrapping_mul(weight), step.wrapping_mul(weight));
             return with_lanes!(self.lanes(), |codes| rows.update(

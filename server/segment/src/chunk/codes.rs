@@ -102,7 +102,8 @@ impl<'a> Codes<'a> {
     ) -> Rows {
         match (self, rows) {
             (Self::Sparse(sparse), Rows::Range(range)) if !passes(sparse.common) => {
-                let passed = select(sparse.exception_codes, &sparse.exceptions_in(range));
+                let passed =
+                    select(sparse.exception_codes, &Rows::Range(sparse.exceptions_in(range)));
                 Rows::List(with_lanes!(sparse.exception_rows, |rows| passed
                     .map(rows, |row| row.get() as u32)))
             }
@@ -112,13 +113,24 @@ impl<'a> Codes<'a> {
 }
 
 impl Sparse<'_> {
-    fn exceptions_in(&self, rows: &Range<usize>) -> Rows {
+    /// Passes `visit` each row among `rows` that lacks the common code, and its own.
+    #[inline]
+    pub fn for_each_exception(&self, rows: &Range<usize>, mut visit: impl FnMut(usize, u64)) {
+        let among = self.exceptions_in(rows);
+        with_lanes!(self.exception_rows, |rows| with_lanes!(self.exception_codes, |codes| {
+            for (row, code) in rows[among.clone()].iter().zip(&codes[among]) {
+                visit(row.get() as usize, code.get());
+            }
+        }));
+    }
+
+    fn exceptions_in(&self, rows: &Range<usize>) -> Range<usize> {
         let before = |row: usize| match row {
             0 => 0,
             _ if row == self.rows => self.exceptions,
             _ => partition_point(self.exceptions, |at| self.exception_rows.get(at) < row as u64),
         };
-        Rows::Range(before(rows.start)..before(rows.end))
+        before(rows.start)..before(rows.end)
     }
 
     fn expand(&self) -> Vec<u8> {
