@@ -10,7 +10,7 @@ use sysinfo::{Pid, Signal};
 
 use super::{Files, assert_fails, client, stdout_of, succeeds};
 use crate::{
-    harness::{Cluster, evaluate, send_signal},
+    harness::{Cluster, evaluate, send_signal, tamis_in_foreground},
     object_store::minio::{KEY, Minio, PASSWORD, with_endpoint},
 };
 
@@ -121,7 +121,11 @@ async fn flags_set_the_layout_and_what_is_replaced() {
 #[tokio::test]
 async fn ctrl_c_commits_nothing() {
     let (cluster, files) = (Cluster::start(1), Files::new());
-    let load = || client("load", &cluster.broker);
+    let load = || {
+        let mut command = tamis_in_foreground();
+        command.args(["load", "--broker", &cluster.broker.address]);
+        command
+    };
     let one_row = files.write("t.csv", "n\n1\n");
     stdout_of(load().args(["t", &one_row]));
 

@@ -30,6 +30,13 @@ pub fn tamis_with_open_files(limit: u32) -> Command {
     command
 }
 
+/// The `tamis` command, which Ctrl-C ends even if the tests run in a shell's background and ignore it.
+pub fn tamis_in_foreground() -> Command {
+    let mut command = isolated("env");
+    command.args(["--default-signal=INT", &binary()]);
+    command
+}
+
 fn isolated(program: &str) -> Command {
     let mut command = Command::new(program);
     for (name, _) in env::vars_os() {
