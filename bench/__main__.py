@@ -2,8 +2,6 @@
 
 import argparse
 import logging
-import shlex
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +9,9 @@ from bench import compare, generate, options, report, tables, workload
 from bench.check.judge import Judge
 from bench.dataset import Dataset
 from bench.engines import registry, tamis_api
-from bench.engines.base import CORES
 from bench.engines.duckdb import DuckDB
 from bench.errors import BenchError
+from bench.markdown import print_heading
 from bench.measure import in_fresh_process
 from bench.options import positive
 
@@ -106,8 +104,8 @@ def main() -> bool:
             for name in ("tamis", *args.peers)
         )
 
-    print(f"## {dataset.home.name}, {CORES} cores\n")
-    print(f"`python -m bench {shlex.join(sys.argv[1:])}`\n")
+    print_heading(dataset.home.name, "bench")
+    print()
     print(report.render(tamis, peers))
     return all(isinstance(outcome, compare.Timing) for outcome in tamis.outcomes.values())
 

@@ -1,6 +1,10 @@
 """Markdown tables that also read well in a terminal."""
 
+import shlex
+import sys
 from collections.abc import Iterable, Sequence
+
+from bench.engines.base import CORES
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -16,3 +20,15 @@ def figure(value: float) -> str:
     """Show three digits or more, with no exponent, and no more than three decimals."""
     decimals = sum(value < bound for bound in (100, 10, 1))
     return f"{value:,.{decimals}f}"
+
+
+def print_heading(table_name: str, module: str) -> None:
+    """Say what was measured, on how many cores, and by which command."""
+    print(f"## {table_name}, {CORES} cores\n")
+    print(f"`python -m {module} {shlex.join(sys.argv[1:])}`")
+
+
+def print_failures(faults: list[str]) -> None:
+    """List what went wrong, if anything did."""
+    if faults:
+        print("\n### Failures\n", *(f"- {fault}" for fault in faults), sep="\n")

@@ -3,8 +3,6 @@
 import argparse
 import logging
 import re
-import shlex
-import sys
 import sysconfig
 import tempfile
 from dataclasses import replace
@@ -13,11 +11,11 @@ from pathlib import Path
 from bench import compare, options, report, workload
 from bench.check.judge import Judge
 from bench.dataset import Dataset
-from bench.engines.base import CORES
 from bench.engines.duckdb import DuckDB
 from bench.engines.process import run_to_end
 from bench.engines.tamis import Tamis
 from bench.errors import BenchError
+from bench.markdown import print_heading
 from bench.measure import Plan, in_fresh_process
 
 GENERATOR = Path(sysconfig.get_path("scripts")) / "tpchgen-cli"
@@ -119,8 +117,8 @@ def main() -> bool:
         tamis = compare.run(engine, plans, judge, reload="tamis" in args.reload, memory=False)
         peers = [compare.run(oracle, plans, judge, reload=False, memory=False) for _ in args.peers]
 
-    print(f"## {dataset.home.name}, {CORES} cores\n")
-    print(f"`python -m bench.tpch {shlex.join(sys.argv[1:])}`\n")
+    print_heading(dataset.home.name, "bench.tpch")
+    print()
     print(report.render(tamis, peers))
     return all(isinstance(outcome, compare.Timing) for outcome in tamis.outcomes.values())
 

@@ -2,9 +2,7 @@
 
 import argparse
 import dataclasses
-import shlex
 import statistics
-import sys
 from pathlib import Path
 
 from bench import compare, markdown, options, tables, workload
@@ -14,10 +12,10 @@ from bench.appends.table_api import open_table
 from bench.check.judge import Judge
 from bench.compare import Failure, Results, Timing
 from bench.dataset import Dataset
-from bench.engines.base import CORES, Settings
+from bench.engines.base import Settings
 from bench.engines.duckdb import DuckDB
 from bench.engines.tamis import Tamis
-from bench.markdown import figure
+from bench.markdown import figure, print_failures, print_heading
 from bench.measure import in_fresh_process
 from bench.options import positive
 
@@ -98,8 +96,7 @@ def main() -> bool:
     settings = options.settings(args)
     events = tables.events(settings.work, args.appends * args.append_rows, args.seed)
     dataset = dataclasses.replace(events, segment_rows=None)
-    print(f"## {dataset.home.name}, {CORES} cores\n")
-    print(f"`python -m bench.appends {shlex.join(sys.argv[1:])}`")
+    print_heading(dataset.home.name, "bench.appends")
     faults: list[str] = []
     if "writers" in args.only:
         engine = Bulk(dataset, settings)
@@ -109,8 +106,7 @@ def main() -> bool:
         print(f"\n### Once a second, for {args.seconds} s\n\n{text}")
     if "compaction" in args.only:
         faults += compaction(args, dataset, settings)
-    if faults:
-        print("\n### Failures\n", *(f"- {fault}" for fault in faults), sep="\n")
+    print_failures(faults)
     return not faults
 
 

@@ -2,9 +2,7 @@
 
 import argparse
 import logging
-import shlex
 import statistics
-import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,7 +11,6 @@ import pyarrow.compute as pc
 
 from bench import markdown, memory, options, tables
 from bench.check.judge import Judge
-from bench.engines.base import CORES
 from bench.engines.duckdb import DuckDB
 from bench.engines.tamis import Tamis
 from bench.interfaces.clients import (
@@ -26,7 +23,7 @@ from bench.interfaces.clients import (
     PreparedAdbc,
 )
 from bench.load.calls import Call, Drawer
-from bench.markdown import figure
+from bench.markdown import figure, print_failures, print_heading
 from bench.measure import in_fresh_process
 from bench.options import positive
 from bench.workload import Values
@@ -123,16 +120,14 @@ def main() -> bool:
     in_fresh_process(duckdb.ensure_loaded)
     in_fresh_process(tamis.ensure_loaded, again="tamis" in args.reload)
 
-    print(f"## {dataset.home.name}, {CORES} cores\n")
-    print(f"`python -m bench.interfaces {shlex.join(sys.argv[1:])}`")
+    print_heading(dataset.home.name, "bench.interfaces")
     faults: list[str] = []
     with duckdb.open() as db:
         judge = Judge(db, dataset.home)
         calls = Drawer(Values(db, args.values_seed), ()).calls(LOOKUPS, args.draws)
         print(f"\n### A lookup\n\n{time_lookups(tamis, calls, judge, faults)}")
         print(f"\n### Every row\n\n{time_streams(tamis, args, judge, faults)}")
-    if faults:
-        print("\n### Failures\n", *(f"- {fault}" for fault in faults), sep="\n")
+    print_failures(faults)
     return not faults
 
 

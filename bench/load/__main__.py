@@ -2,16 +2,14 @@
 
 import argparse
 import logging
-import shlex
 import shutil
-import sys
 from pathlib import Path
 
 from bench import options, tables
 from bench.check.judge import Judge
 from bench.dataset import EVENTS_SEGMENT_ROWS
 from bench.engines import registry
-from bench.engines.base import CORES, Engine
+from bench.engines.base import Engine
 from bench.engines.duckdb import DuckDB
 from bench.engines.tamis import Tamis
 from bench.errors import BenchError
@@ -20,7 +18,7 @@ from bench.load.calls import Drawer
 from bench.load.ghz import Config, Ghz
 from bench.load.scenarios import Scenarios
 from bench.load.summary import Summary
-from bench.markdown import figure
+from bench.markdown import figure, print_failures, print_heading
 from bench.measure import in_fresh_process
 from bench.options import positive
 from bench.workload import Values
@@ -93,8 +91,7 @@ def main() -> bool:
         engine = registry.engine(name, dataset, settings)
         in_fresh_process(engine.ensure_loaded, again=name in args.reload)
 
-    print(f"## {dataset.home.name}, {CORES} cores\n")
-    print(f"`python -m bench.load {shlex.join(sys.argv[1:])}`")
+    print_heading(dataset.home.name, "bench.load")
     with DuckDB(dataset, settings).open() as db:
         judge = Judge(db, dataset.home)
         drawer = Drawer(Values(db, args.values_seed), settings.diagnostics)
@@ -122,8 +119,7 @@ def main() -> bool:
         own = next(row for row in summaries if row.name == "lookups")
         ratio = figure(own.rate / max(row.rate for row in rates))
         print(f"\n### Peers\n\n{summary.render(rates)}\n\nTamis's rate / the best peer's: {ratio}")
-    if faults:
-        print("\n### Failures\n", *(f"- {fault}" for fault in faults), sep="\n")
+    print_failures(faults)
     return not faults
 
 

@@ -2,6 +2,7 @@
 
 mod build;
 mod holdings;
+mod probe;
 mod run;
 mod scan;
 mod service;

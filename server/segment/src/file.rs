@@ -41,11 +41,6 @@ impl SegmentFile {
     pub fn map(&self) -> Result<Bytes> {
         map(&self.path)
     }
-
-    /// `bytes` come from [`Self::resident`] or [`Self::map`].
-    pub fn with_bytes(&self, bytes: Bytes) -> MappedFile<'_> {
-        MappedFile { footer: &self.footer, bytes }
-    }
 }
 
 #[allow(unsafe_code, reason = "mapping a file")]

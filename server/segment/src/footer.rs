@@ -137,10 +137,7 @@ impl Footer {
                     out.extend(sum.to_le_bytes());
                     out.extend(values.to_le_bytes());
                 }
-                let lists = [&column.chunks, &column.block_filters, &column.segment_filters];
-                for Extent { range, checksum, .. } in
-                    lists.into_iter().flatten().chain([&column.file_filter])
-                {
+                for Extent { range, checksum, .. } in column.extents() {
                     let fields = [range.start as u64, range.end as u64, *checksum];
                     fields.into_iter().for_each(|field| wire::put_u64(field, out));
                 }
@@ -200,6 +197,12 @@ impl Footer {
 }
 
 impl ColumnIndex {
+    /// In the order in which the footer lists them.
+    pub(crate) fn extents(&self) -> impl Iterator<Item = &Extent> {
+        let lists = [&self.chunks, &self.block_filters, &self.segment_filters];
+        lists.into_iter().flatten().chain([&self.file_filter])
+    }
+
     fn decode(reader: &mut Reader<'_>) -> Result<Self> {
         let (block_zones, segment_zones) = (Zones::decode(reader)?, Zones::decode(reader)?);
         let total = |_| {

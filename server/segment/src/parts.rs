@@ -5,7 +5,7 @@ use std::ops::Range;
 use tamis_vector::{ValueSet, hash, wire::Reader};
 
 use crate::{
-    Error, Footer, MappedFile, Result,
+    ColumnIndex, Error, Footer, MappedFile, Result,
     footer::{Extent, TRAILER_BYTES},
     membership::Filters,
 };
@@ -26,11 +26,9 @@ impl Footer {
 
     /// Checks every checksum of a whole file.
     pub fn verify(file: &[u8]) -> Result<()> {
-        Self::decode(file)?.columns.iter().try_for_each(|column| {
-            let lists = [&column.chunks, &column.block_filters, &column.segment_filters];
-            let mut extents = lists.into_iter().flatten().chain([&column.file_filter]);
-            extents.try_for_each(|extent| extent.read(file).map(drop))
-        })
+        let footer = Self::decode(file)?;
+        let mut extents = footer.columns.iter().flat_map(ColumnIndex::extents);
+        extents.try_for_each(|extent| extent.read(file).map(drop))
     }
 
     /// `None` if the file lacks the column.

@@ -100,8 +100,10 @@ fn reads_filters_and_statistics_agree_with_the_plain_column() {
         let column = random_column(&mut rng);
         let bytes = file_bytes(&column);
         let file = open(&bytes).unwrap();
-        let (mapped, stored) =
-            (file.with_bytes(bytes.clone().into()), file.with_bytes(bytes.into()).block(0, 1));
+        let (mapped, stored) = (
+            file.footer.with_bytes(bytes.clone().into()),
+            file.footer.with_bytes(bytes.into()).block(0, 1),
+        );
         let chunk = stored.chunk(0, column.kind()).unwrap();
         let share = *[0.01, 0.5].choose(&mut rng).unwrap();
         let sparse = Rows::Range(0..ROWS).filter(|_| rng.random_bool(share));
@@ -160,7 +162,7 @@ fn a_flipped_or_cut_file_is_refused_or_read_rightly() {
         assert!(open(&bytes[..at]).is_err());
         bytes[at] ^= 1 << rng.random_range(0..8);
         let Ok(file) = open(&bytes) else { continue };
-        if let Ok(chunk) = file.with_bytes(bytes.into()).block(0, 1).chunk(0, Kind::Words) {
+        if let Ok(chunk) = file.footer.with_bytes(bytes.into()).block(0, 1).chunk(0, Kind::Words) {
             assert_eq!(chunk.read(&Rows::Range(0..ROWS)).words(), column.words());
         }
     }

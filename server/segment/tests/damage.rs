@@ -64,7 +64,7 @@ fn read_everything(path: &Path) -> Result<Vec<Option<String>>> {
     let file = SegmentFile::open(path.into())?;
     let (footer, mut answers) = (&file.footer, Vec::new());
     let bytes = file.resident().cloned().map_or_else(|| file.map(), Ok)?;
-    let mapped = file.with_bytes(bytes.clone());
+    let mapped = file.footer.with_bytes(bytes.clone());
     for (column, index) in footer.columns.iter().enumerate() {
         let zones: Vec<_> = index.block_zones.iter().chain(index.segment_zones.iter()).collect();
         answers.push(Some(format!("{zones:?}")));
@@ -77,7 +77,7 @@ fn read_everything(path: &Path) -> Result<Vec<Option<String>>> {
         for block in 0..footer.block_count() {
             let segments = footer.segments_of(block).len();
             let rows = Rows::Range(footer.rows_of(block, 0..segments));
-            let stored = file.with_bytes(bytes.clone()).block(block, COLUMNS);
+            let stored = file.footer.with_bytes(bytes.clone()).block(block, COLUMNS);
             answers.push(stored.chunk(column, index.block_zones.kind()).ok().map(|chunk| {
                 let (values, mut hashes) = (chunk.read(&rows), vec![0; rows.len()]);
                 chunk.add_weighted(&rows, 3, &mut hashes);

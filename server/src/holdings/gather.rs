@@ -1,6 +1,6 @@
 //! Brings a query's files from a bucket side by side, so that no query thread waits for them.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{
     FutureExt, StreamExt, TryStreamExt,
@@ -9,12 +9,10 @@ use futures::{
 };
 use tamis_common::{Allowance, Result, Spread};
 use tamis_segment::FileFilter;
-use tamis_vector::{Predicate, ValueSet};
+use tamis_vector::Predicate;
 
 use super::{HeldFile, REQUESTS_AT_ONCE};
-
-/// Up to this many probes of a filter are quicker than a hand-over to the pool.
-const INLINE_PROBES: usize = 2 << 10;
+use crate::probe::{INLINE_PROBES, may_hold};
 
 type Fetching = BoxFuture<'static, Result<()>>;
 
@@ -42,40 +40,32 @@ async fn may_match(
     allowance: Allowance,
 ) -> Result<bool> {
     let Some(remote) = file.remote().filter(|remote| !remote.is_local()) else { return Ok(true) };
-    let mut pieces = Vec::new();
-    may_hold(&predicate, &mut |column, _| {
-        if pieces.iter().all(|(known, _)| *known != column) {
-            pieces.extend(remote.filter(column).map(|piece| (column, piece)));
-        }
-        Ok(true)
-    })?;
+    let mut columns = BTreeSet::new();
+    add_looked_up_columns(&predicate, &mut columns);
+    let pieces: Vec<_> =
+        columns.into_iter().filter_map(|column| Some((column, remote.filter(column)?))).collect();
     let filters = try_join_all(pieces.iter().map(|(_, piece)| remote.cache.fetch(piece))).await?;
     let spread = if predicate.probes() <= INLINE_PROBES { Spread::Inline } else { Spread::Serial };
     let probe = move || {
-        may_hold(&predicate, &mut |column, set| {
-            let position = pieces.iter().position(|(known, _)| *known == column);
-            position.map_or(Ok(true), |at| file.checked(FileFilter::may_hold(&filters[at], set)))
+        may_hold(&predicate, &mut |column, test| match pieces
+            .iter()
+            .position(|(known, _)| *known == column)
+            .zip(test.looked_up())
+        {
+            Some((at, set)) => file.checked(FileFilter::may_hold(&filters[at], set)),
+            None => Ok(true),
         })
     };
     allowance.call(spread, probe).await
 }
 
-/// Whether a row may match, going by `probe` alone, which is asked about every lookup.
-fn may_hold(
-    predicate: &Predicate,
-    probe: &mut impl FnMut(usize, &ValueSet) -> Result<bool>,
-) -> Result<bool> {
+fn add_looked_up_columns(predicate: &Predicate, columns: &mut BTreeSet<usize>) {
     match predicate {
-        Predicate::All(parts) => {
-            parts.iter().try_fold(true, |all, part| Ok(all & may_hold(part, probe)?))
+        Predicate::All(parts) | Predicate::Any(parts) => {
+            parts.iter().for_each(|part| add_looked_up_columns(part, columns));
         }
-        Predicate::Any(parts) => {
-            parts.iter().try_fold(false, |any, part| Ok(any | may_hold(part, probe)?))
-        }
-        Predicate::Column { column, test } => {
-            test.looked_up().map_or(Ok(true), |set| probe(*column, set))
-        }
-        _ => Ok(true),
+        Predicate::Column { column, test } => columns.extend(test.looked_up().map(|_| *column)),
+        Predicate::Opaque(_) => {}
     }
 }
 

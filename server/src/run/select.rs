@@ -150,7 +150,8 @@ impl BestFirst {
         let may_win = self.column.and_then(|column| self.top.boundary.as_predicate(column));
         let (block, mut rows) = self.scan.read_part(morsel, may_win.as_ref())?;
         let sort_keys = self.scan.program.sort_keys();
-        if sort_keys.len() > 1 && self.top.boundary.is_set() && !sort_keys[0].compiled.is_volatile {
+        let is_unjudged = may_win.is_none() && self.top.boundary.is_set();
+        if sort_keys.len() > 1 && is_unjudged && !sort_keys[0].compiled.is_volatile {
             rows = rows
                 .take(&self.top.boundary.admitted(&[block.key(&sort_keys[0], &rows)?], rows.len()));
         }

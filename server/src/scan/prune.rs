@@ -6,7 +6,7 @@ use tamis_common::{Control, Result};
 use tamis_segment::{Footer, MappedFile};
 use tamis_vector::{Predicate, Test, Verdict, Zones, first_bits, set_bits};
 
-use crate::holdings::HeldFile;
+use crate::{holdings::HeldFile, probe::may_hold};
 
 /// Some segments of one block: the unit of a scan's work.
 #[derive(Clone, Copy, Debug)]
@@ -77,7 +77,7 @@ impl<'a> Pruner<'a> {
     ) -> Result<()> {
         let (footer, is_tiered) = (self.file.footer(), self.is_tiered);
         // The broker has judged the file's own min/max.
-        if is_tiered && footer.block_count() > 1 && !self.may_hold(self.predicate)? {
+        if is_tiered && footer.block_count() > 1 && !self.file_may_match()? {
             self.pruned.by_bloom += footer.segment_count() as u64;
             return Ok(());
         }
@@ -126,19 +126,10 @@ impl<'a> Pruner<'a> {
     }
 
     /// What the file's own filters say.
-    fn may_hold(&mut self, predicate: &Predicate) -> Result<bool> {
-        match predicate {
-            Predicate::All(parts) => {
-                parts.iter().try_fold(true, |all, part| Ok(all && self.may_hold(part)?))
-            }
-            Predicate::Any(parts) => {
-                parts.iter().try_fold(false, |any, part| Ok(any || self.may_hold(part)?))
-            }
-            Predicate::Column { column, test } => {
-                Ok(self.narrow(*column, test, 1, |_, _, _, mask| Ok(mask))? != 0)
-            }
-            _ => Ok(true),
-        }
+    fn file_may_match(&mut self) -> Result<bool> {
+        may_hold(self.predicate, &mut |column, test| {
+            Ok(self.narrow(column, test, 1, |_, _, _, mask| Ok(mask))? != 0)
+        })
     }
 
     /// Narrows `mask` by probing for those values that `test` looks up and the file may hold.

@@ -13,10 +13,10 @@ use tamis_proto::v1::Diagnostics;
 use tamis_vector::Predicate;
 
 use super::prune::{Filters, Morsel, Pruner};
-use crate::holdings::{self, HeldFile};
-
-/// Up to this many probes of files' filters are quicker than a hand-over to the pool.
-const INLINE_PROBES: usize = 2 << 10;
+use crate::{
+    holdings::{self, HeldFile},
+    probe::INLINE_PROBES,
+};
 
 pub struct Source {
     pub files: Vec<Arc<HeldFile>>,
